@@ -1,0 +1,1 @@
+"""Farebox: a serverless LLM gateway with prepaid credit."""

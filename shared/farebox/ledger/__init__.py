@@ -1,0 +1,1 @@
+"""Events, purses and the rules that keep money exact."""
