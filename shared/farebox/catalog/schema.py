@@ -1,0 +1,140 @@
+"""What a catalog holds. `load` checks a file against these shapes."""
+
+import datetime
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, field
+
+from farebox.wire.protocols import ProtocolName
+
+MODEL_ID = re.compile(r"[A-Za-z0-9._:/@-]{1,128}")
+
+Positive = Annotated[int, Meta(gt=0, le=10**12)]
+Count = Annotated[int, Meta(ge=0, le=10**9)]
+Protocols = Annotated[tuple[ProtocolName, ...], Meta(min_length=1)]
+Modality = Literal["text", "image", "audio", "video", "file", "embedding"]
+
+
+class Table(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    pass
+
+
+class Allowances(Table, frozen=True):
+    """What a hold sets aside for the things whose cost the body does not show."""
+
+    image_tokens: Count = 8_000
+    audio_tokens: Count = 50_000
+    file_tokens: Count = 100_000
+    builtin_tool_tokens: Count = 2_000
+    server_tool_tokens: Count = 400_000
+    server_tool_calls: Count = 10
+
+
+class LongContext(Table, frozen=True):
+    above_tokens: Positive
+    input: Decimal
+    output: Decimal
+
+
+class Price(Table, frozen=True):
+    """Dollars per million tokens; fees are dollars per call."""
+
+    input: Decimal
+    output: Decimal | None = None
+    cache_read: Decimal | None = None
+    cache_write: Decimal | None = None
+    cache_write_1h: Decimal | None = None
+    audio_input: Decimal | None = None
+    audio_output: Decimal | None = None
+    image_input: Decimal | None = None
+    image_output: Decimal | None = None
+    fees: dict[str, Decimal] = field(default_factory=dict)
+    multipliers: dict[str, Decimal] = field(default_factory=dict)
+    long_context: LongContext | None = None
+    as_of: datetime.date | None = None
+
+
+class Parameter(Table, frozen=True):
+    name: str
+    type: Literal["boolean", "enum", "integer", "number", "string"]
+    min: Decimal | None = None
+    max: Decimal | None = None
+    default: Any = None
+    enum_values: tuple[str, ...] | None = None
+    sent_by_default: bool = False
+    note: str | None = None
+
+
+class Provider(Table, frozen=True):
+    base_url: str
+    protocols: Protocols
+    api_key: str | None = None
+    auth_header: Literal["authorization", "x-api-key", "api-key"] = "authorization"
+    ask_for_stream_usage: bool | None = None
+    requires_max_tokens: bool = False
+    billing: Literal["catalog", "reported"] = "catalog"
+    markup_percent: Decimal | None = None
+
+
+class ModelEntry(Table, frozen=True):
+    provider: str
+    upstream_model: Annotated[str, Meta(min_length=1)]
+    context_window: Positive
+    max_output_tokens: Positive | None = None
+    protocols: Protocols | None = None
+    status: Literal["active", "deprecated", "retired"] = "active"
+    display_name: str | None = None
+    input_modalities: tuple[Modality, ...] = ("text",)
+    output_modalities: tuple[Modality, ...] | None = None
+    markup_percent: Decimal | None = None
+    price: Price | None = None
+    allowances: dict[str, Any] = field(default_factory=dict)
+    parameters: tuple[Parameter, ...] = ()
+
+
+class Profile(Table, frozen=True):
+    models: Annotated[tuple[str, ...], Meta(min_length=1)]
+
+
+class Document(Table, frozen=True):
+    brand: str = "farebox"
+    markup_percent: Decimal = Decimal(0)
+    max_prompt_bytes: Positive = 16 * 1024 * 1024
+    allowances: dict[str, Any] = field(default_factory=dict)
+    providers: dict[str, Any] = field(default_factory=dict)
+    models: dict[str, Any] = field(default_factory=dict)
+    profiles: dict[str, Any] = field(default_factory=dict)
+    aliases: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Model:
+    """An entry with its references followed and its defaults filled in."""
+
+    id: str
+    entry: ModelEntry
+    provider: Provider
+    protocols: tuple[ProtocolName, ...]
+    markup_percent: Decimal
+    allowances: Allowances
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    brand: str
+    max_prompt_bytes: int
+    providers: dict[str, Provider]
+    models: dict[str, Model]
+    profiles: dict[str, tuple[Model, ...]]  # By route: `profile/{identifier}`, and `{brand}/auto`.
+    aliases: dict[str, str]
+
+    def sibling(self, model: Model, upstream_model: str) -> Model | None:
+        """The priced entry for a model that the provider names, from the same provider if there is one."""
+        named = [other for other in self.models.values() if other.entry.upstream_model == upstream_model]
+        named += filter(None, [self.models.get(self.aliases.get(upstream_model, upstream_model))])
+        priced = [other for other in named if other.entry.price]
+        return min(priced, key=lambda other: (other is not model, other.provider is not model.provider), default=None)

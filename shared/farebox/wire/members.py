@@ -1,0 +1,79 @@
+"""Where each member of a JSON object sits in its bytes, found without building the values."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+
+Bytes = bytes | bytearray | memoryview
+
+MAX_MEMBERS = 1_000
+
+_UP_TO_VALUE = re.compile(rb'[^"]*+"(?:[^"\\]++|\\.)*+"[ \t\r\n]*+:[ \t\r\n]*+')
+
+
+class Member(NamedTuple):
+    name: str
+    start: int
+    end: int
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    replacement: bytes
+
+
+class TooManyMembers(Exception):
+    pass
+
+
+class _Name:
+    """Equal only to itself, so that a repeated name keeps its own place in a dict."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+_OBJECT = dict[_Name, msgspec.Raw]
+
+
+def members(source: Bytes, offset: int = 0) -> list[Member]:
+    """Each member in order, repeats included, with the span of its value. `offset` is added to every span."""
+    count = 0
+
+    def name(_: type, text: Any) -> _Name:
+        nonlocal count
+        count += 1
+        if count > MAX_MEMBERS:
+            raise TooManyMembers
+        return _Name(text)
+
+    found = []
+    end = 0
+    for key, value in msgspec.json.decode(source, type=_OBJECT, dec_hook=name).items():
+        lead = _UP_TO_VALUE.match(source, end)
+        assert lead  # The decoder has just accepted these bytes.
+        end = lead.end() + len(value)
+        found.append(Member(key.text, offset + lead.end(), offset + end))
+    return found
+
+
+def mask_surrogates(source: bytes | bytearray) -> bytes | bytearray:
+    """A copy of the same length that msgspec can read: it rejects lone surrogates, which JavaScript sends."""
+    return source.replace(b"\\ud", b"\\ue").replace(b"\\uD", b"\\ue")
+
+
+def splice(source: Bytes, edits: Iterable[Edit]) -> list[Bytes]:
+    """The edited bytes in pieces, so that a large source is not copied."""
+    view = memoryview(source)
+    pieces: list[Bytes] = []
+    position = 0
+    for edit in sorted(edits):
+        pieces += view[position : edit.start], edit.replacement
+        position = edit.end
+    pieces.append(view[position:])
+    return pieces

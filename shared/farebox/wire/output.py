@@ -1,0 +1,109 @@
+"""What a reply's output shows without its usage: how much text came, whether it finished, and which tools ran."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+_NOT_TEXT = frozenset(
+    {"role", "type", "id", "call_id", "tool_use_id", "status", "signature", "encrypted_content", "format", "channel"}
+    | {"stop_reason", "stop_sequence", "annotations", "citations", "logprobs", "reasoning_details"}
+)
+
+
+class _Choice(msgspec.Struct, gc=False):
+    delta: Any = None
+    message: Any = None
+    finish_reason: Any = None
+
+
+# Floats carry nothing here, and as text they cannot overflow.
+_decode_choices = msgspec.json.Decoder(list[_Choice] | None, float_hook=len).decode
+_decode_any = msgspec.json.Decoder(float_hook=len).decode
+
+
+class Output:
+    def __init__(self) -> None:
+        self.text_bytes = 0
+        self.arrived = False
+        self.finished = False
+        self.was_empty = True  # The latest chunk had no choice with anything in it.
+        self._items: list[Any] = []
+
+    def add_choices(self, raw: Raw) -> None:
+        self.was_empty = True
+        try:
+            choices = _decode_choices(raw) if raw else None
+        except msgspec.ValidationError:
+            return
+        except UnicodeDecodeError:
+            return self.add_unread(len(raw))
+        for choice in choices or ():
+            size = _text_bytes(choice.delta or choice.message)
+            self._add(size)
+            if choice.finish_reason:
+                self.finished = True
+            if size or choice.finish_reason:
+                self.was_empty = False
+
+    def add_delta(self, raw: Raw) -> None:
+        delta = self._decode(raw)
+        if type(delta) is dict and str(delta.get("type")).endswith("_tool_result"):
+            return  # What a server tool fetched is input, not output.
+        self._add(_text_bytes(delta))
+        if type(delta) is dict and delta.get("stop_reason"):
+            self.finished = True
+
+    def add_item(self, raw: Raw) -> None:
+        self._items += _tool_calls([self._decode(raw)])
+
+    def add_whole(self, raw: Raw) -> None:
+        """The whole output at once, which repeats whatever was streamed."""
+        items = self._decode(raw)
+        if items and type(items) is list:
+            self._items = _tool_calls(items)
+            self._add(max(0, _text_bytes(items) - self.text_bytes))
+
+    def add_unread(self, size: int) -> None:
+        self.was_empty = False
+        self._add(size)
+
+    def calls(self) -> dict[str, int]:
+        """Responses items that carry a fee. Opening a page has none, and a container is paid for once."""
+        actions = [item.get("action") for item in self._items if item["type"] == "web_search_call"]
+        containers = {str(item.get("container_id")) for item in self._items if item["type"] == "code_interpreter_call"}
+        return {
+            "web_search": sum(type(action) is not dict or action.get("type") == "search" for action in actions),
+            "file_search": sum(item["type"] == "file_search_call" for item in self._items),
+            "code_interpreter": len(containers),
+        }
+
+    def _decode(self, raw: Raw) -> Any:
+        try:
+            return _decode_any(raw)
+        except (msgspec.ValidationError, UnicodeDecodeError):
+            self.add_unread(len(raw))
+            return None
+
+    def _add(self, size: int) -> None:
+        if size:
+            self.text_bytes += size
+            self.arrived = True
+
+
+def _tool_calls(items: list[Any]) -> list[Any]:
+    paid = ("web_search_call", "file_search_call", "code_interpreter_call")
+    return [item for item in items if type(item) is dict and item.get("type") in paid]
+
+
+def _text_bytes(value: Any) -> int:
+    if type(value) is str:
+        return len(value) if value.isascii() else len(value.encode())
+    size = 0
+    if type(value) is dict:
+        for name, member in value.items():
+            if member and name not in _NOT_TEXT:
+                size += _text_bytes(member)
+    elif type(value) is list:
+        size = sum(map(_text_bytes, value))
+    return size

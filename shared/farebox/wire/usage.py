@@ -1,0 +1,145 @@
+"""A provider's usage object as counts that do not overlap. One rule serves every provider."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from farebox.wire.protocols import Protocol
+
+# No real count comes near this, and a sum of such counts still fits a DynamoDB number.
+MAX_COUNT = 10**12
+
+Json = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Pass:
+    """One run of a model. `model` is set where the provider says that another model ran."""
+
+    tokens: dict[str, int]
+    model: str | None = None
+
+
+@dataclass(slots=True)
+class Usage:
+    passes: list[Pass]
+    calls: dict[str, int] = field(default_factory=dict)  # Of tools that ran at the provider.
+    tiers: frozenset[str] = frozenset()  # The tier, speed and region that served.
+    cost_usd: Decimal | None = None
+    estimated: bool = False
+
+
+def merge(earlier: Json, later: Json) -> None:
+    """Usage frames are running totals, and a later one may leave fields out."""
+    for name, value in later.items():
+        if isinstance(value, dict) and isinstance(earlier.get(name), dict):
+            merge(earlier[name], value)
+        elif value is not None:
+            earlier[name] = value
+
+
+def has_counts(usage: Json) -> bool:
+    names = ("prompt_tokens", "input_tokens", "completion_tokens", "output_tokens", "total_tokens")
+    return any(_number(usage.get(name)) is not None for name in names)
+
+
+def read_usage(protocol: Protocol, usage: Json, tool_usage: Json, seen_calls: dict[str, int], tier: Any) -> Usage:
+    """`seen_calls` were counted in the output, and stand only where the provider gives no count of its own."""
+    if protocol.cache_outside_input:
+        iterations = usage.get("iterations")
+        runs = [run for run in iterations if isinstance(run, dict)] if isinstance(iterations, list) else []
+        passes = [_anthropic_pass(run) for run in runs or [usage]]
+    else:
+        passes = [_openai_pass(usage)]
+    if drawing := _object(tool_usage, "image_gen"):
+        passes[0].tokens["image_input"] = _count(drawing, "input_tokens")
+        passes[0].tokens["image_output"] = passes[0].tokens.get("image_output", 0) + _count(drawing, "output_tokens")
+
+    calls = dict(seen_calls)
+    for name, report in tool_usage.items():
+        if isinstance(report, dict) and "num_requests" in report:
+            calls[name] = _count(report, "num_requests")
+    reports = _object(usage, "server_tool_use") | _object(usage, "server_tool_use_details")
+    calls |= {name.removesuffix("_requests"): _count(reports, name) for name in reports if name.endswith("_requests")}
+
+    tiers = (usage.get("service_tier", tier), usage.get("speed"), usage.get("inference_geo"))
+    return Usage(
+        passes,
+        calls={name: count for name, count in calls.items() if count},
+        tiers=frozenset(name.lower() for name in tiers if name and isinstance(name, str)),
+        cost_usd=_number(usage.get("cost")),
+    )
+
+
+def _anthropic_pass(usage: Json) -> Pass:
+    lifetimes = _object(usage, "cache_creation")
+    long_writes = _count(lifetimes, "ephemeral_1h_input_tokens")
+    writes = _count(usage, "cache_creation_input_tokens")
+    tokens = {
+        "input": _count(usage, "input_tokens"),
+        "cache_read": _count(usage, "cache_read_input_tokens"),
+        "cache_write": max(writes - long_writes, _count(lifetimes, "ephemeral_5m_input_tokens")),
+        "cache_write_1h": long_writes,
+        "output": _count(usage, "output_tokens"),
+    }
+    model = usage.get("model")
+    return Pass(tokens, model if isinstance(model, str) else None)
+
+
+def _openai_pass(usage: Json) -> Pass:
+    inputs = _count(usage, "prompt_tokens", "input_tokens")
+    outputs = _count(usage, "completion_tokens", "output_tokens")
+    of_input = _object(usage, "prompt_tokens_details", "input_tokens_details", "prompt_token_details")
+    of_output = _object(usage, "completion_tokens_details", "output_tokens_details")
+    audio = _count(of_input, "audio_tokens")
+
+    # Some providers show audio input, or hidden reasoning, only in the total. Embeddings have nothing but input.
+    surplus = max(0, _count(usage, "total_tokens") - inputs - outputs)
+    has_output = "completion_tokens" in usage or "output_tokens" in usage or inputs > 0
+    more_input = min(surplus, audio) if has_output else surplus
+    inputs += more_input
+    outputs += surplus - more_input
+
+    reads = _count(usage, "prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens", "cache_read_input_tokens")
+    long_writes = _count(_object(of_input, "cache_write_tokens_details"), "ttl_12h_tokens")
+    writes = max(_count(of_input, "cache_write_tokens"), _count(usage, "cache_creation_input_tokens"))
+    parts_of_input = {
+        "cache_read": max(reads, _count(of_input, "cached_tokens")),
+        "cache_write_1h": long_writes,
+        "cache_write": max(0, writes - long_writes),
+        "audio_input": audio,
+    }
+    parts_of_output = {kind + "_output": _count(of_output, kind + "_tokens") for kind in ("audio", "image")}
+    return Pass(_divide(inputs, parts_of_input, "input") | _divide(outputs, parts_of_output, "output"))
+
+
+def _divide(total: int, parts: dict[str, int], rest: str) -> dict[str, int]:
+    """Take each part out of the total in turn; providers have reported parts larger than their whole."""
+    for kind, count in parts.items():
+        parts[kind] = min(count, total)
+        total -= parts[kind]
+    return {rest: total} | parts
+
+
+def _object(parent: Json, *names: str) -> Json:
+    for name in names:
+        if isinstance(child := parent.get(name), dict):
+            return child
+    return {}
+
+
+def _count(parent: Json, *names: str) -> int:
+    """The largest of several names for one count."""
+    largest = 0
+    for name in names:
+        if value := parent.get(name):
+            largest = max(largest, int(_number(value) or 0))
+    return largest
+
+
+def _number(value: object) -> Decimal | None:
+    if isinstance(value, str) and value.isascii() and value.isdigit():
+        value = Decimal(value)
+    if isinstance(value, bool) or not isinstance(value, int | Decimal) or value < 0:
+        return None
+    return Decimal(min(value, MAX_COUNT))
