@@ -1,0 +1,1 @@
+"""The whole system on loopback, for `farebox dev` and the tests."""

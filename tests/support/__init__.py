@@ -1,0 +1,1 @@
+"""The shared test harness. Its fixtures are in tests/conftest.py."""

@@ -1,0 +1,137 @@
+"""Servers in processes of their own: gateways, `farebox dev` and a real model."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support.http import call, open_call
+from tests.support.waiting import wait_until
+
+ROOT = Path(__file__).resolve().parents[2]
+FAREBOX = (sys.executable, "-m", "farebox")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def environment(changes=None):
+    """This process's environment, changed. A value of None removes the name."""
+    return {name: str(value) for name, value in {**os.environ, **(changes or {})}.items() if value is not None}
+
+
+class Process:
+    """A child whose standard output is `output` and whose standard error is `log`. A `with` block kills it."""
+
+    def __init__(self, command, env=None, cwd=None):
+        self._folder = tempfile.TemporaryDirectory(prefix="farebox-test-")
+        self._output, self.log_file = Path(self._folder.name, "output"), Path(self._folder.name, "log")
+        with self._output.open("wb") as output, self.log_file.open("wb") as log:
+            self._child = subprocess.Popen(
+                list(map(str, command)),
+                env=environment(env),
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=log,
+            )
+        self.pid = self._child.pid
+
+    @property
+    def output(self):
+        return self._output.read_text()
+
+    @property
+    def log(self):
+        return self.log_file.read_text(errors="replace")
+
+    def stop(self, how=signal.SIGTERM):
+        """Send the signal, and return the exit status."""
+        self._child.send_signal(how)
+        return self._child.wait(30)
+
+    def kill(self):
+        """kill -9."""
+        self.stop(signal.SIGKILL)
+
+    def close(self):
+        self.kill()
+        self._folder.cleanup()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.close()
+
+    def await_ready(self, is_ready, timeout_seconds=60):
+        try:
+            wait_until(lambda: self._child.poll() is not None or is_ready(), timeout_seconds)
+            assert self._child.poll() is None, f"exited with {self._child.returncode}"
+        except BaseException as error:
+            error.add_note(self.log[-4000:])
+            self.close()
+            raise
+
+
+class Server(Process):
+    """A process that serves HTTP at `url`. An SDK for OpenAI takes `base_url`; one for Anthropic, `url`."""
+
+    url: str
+
+    @property
+    def base_url(self):
+        return f"{self.url}/v1"
+
+    def call(self, path, body=None, **options):
+        """See `tests.support.http.call`: `gateway.call("/v1/chat/completions", {...}, key=account.key)`."""
+        return call(self.url + path, body, **options)
+
+    def open_call(self, path, body=None, **options):
+        return open_call(self.url + path, body, **options)
+
+    def is_healthy(self):
+        try:
+            return self.call("/health", timeout_seconds=5).status == 200
+        except OSError:
+            return False
+
+
+class Gateway(Server):
+    """`farebox serve` with a catalog file, ready on return. It uses the cloud that the environment names."""
+
+    def __init__(self, catalog, env=None):
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        super().__init__([*FAREBOX, "serve", "--port", port, "--catalog", catalog], env)
+        self.await_ready(self.is_healthy)
+
+
+class Dev(Server):
+    """`farebox dev --json` on a free port in `folder`, ready on return. `started` is the line that it printed."""
+
+    def __init__(self, folder, *arguments, env=None, program=FAREBOX):
+        super().__init__([*program, "dev", "--json", "--port", 0, *arguments], env, cwd=folder)
+        self.await_ready(lambda: self.output.endswith("\n"))
+        self.started = json.loads(self.output)
+        self.url, self.key = self.started["base_url"].removesuffix("/v1"), self.started["api_key"]
+
+
+class RealModel(Server):
+    """llama.cpp, serving a small model named `model` in all four protocols to callers with `key`."""
+
+    model = "smollm2"
+    key = "sk-real-model-key"
+
+    def __init__(self):
+        script = os.environ.get("REAL_PROVIDER_SCRIPT", ROOT.parent / "shared/tools/real-provider.sh")
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        super().__init__([script, Path.home() / ".cache/farebox/real-provider", port], {"PROVIDER_KEY": self.key})
+        self.await_ready(self.is_healthy, timeout_seconds=900)  # the first run fetches the model
