@@ -44,7 +44,7 @@ class Cloud:
         self._account_id = str(next(_account_ids))
         self.storage = Storage(state)
         tables = {
-            name: StoredTable(name, self._account_id, properties, self.storage)
+            name: StoredTable(name, self._account_id, properties, self.storage)  # type: ignore[abstract]
             for name, properties in table_definitions().items()
         }
         dynamodb_backends[self._account_id][REGION].tables.update(tables)

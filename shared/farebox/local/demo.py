@@ -32,6 +32,8 @@ _CEILING_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 def with_demo_models(catalog: Json, url: str) -> Json:
     """A catalog's TOML with the demo provider at `url` added. The catalog's own entries win."""
     providers, models = catalog.get("providers", {}), catalog.get("models", {})
+    if not (isinstance(providers, dict) and isinstance(models, dict)):
+        return catalog  # for validation to refuse
     name = "built-in-demo" if "demo" in providers else "demo"
     provider = {
         "base_url": f"{url}/v1",

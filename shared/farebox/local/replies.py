@@ -62,7 +62,7 @@ class Answer:
             events = [event | {"sequence_number": number} for number, event in enumerate(self._response_events())]
         else:
             events = list(self._message_events())
-        return [frame(event, event["type"]) for event in events]
+        return [frame(event, str(event["type"])) for event in events]
 
     def _chat(self, kind: str, choices: list[Json]) -> Json:
         head = {"id": f"chatcmpl-{self.id}", "object": kind, "created": self.created}

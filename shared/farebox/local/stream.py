@@ -23,7 +23,7 @@ class Stream(StreamShard):
         self._storage = storage
 
     @property
-    def items(self) -> range:  # type: ignore[override]
+    def items(self) -> Any:
         """moto finds a shard's end from this length."""
         return range(self._storage.last_number())
 

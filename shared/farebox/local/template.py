@@ -11,7 +11,7 @@ class _Loader(yaml.SafeLoader):
     """Reads `!Ref` and its kin as null: no key, index or stream of a table may depend on one."""
 
 
-_Loader.add_multi_constructor("!", lambda loader, tag, node: None)  # type: ignore[no-untyped-call]
+_Loader.add_multi_constructor("!", lambda loader, tag, node: None)
 
 
 def table_definitions() -> dict[str, dict[str, Any]]:
