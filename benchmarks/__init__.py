@@ -1,0 +1,1 @@
+"""Farebox beside other gateways on one fake provider: `python -m benchmarks --help`."""
