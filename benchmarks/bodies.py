@@ -73,7 +73,7 @@ def _prose(chance: random.Random, length: int) -> str:
 
 
 def _tool(chance: random.Random, number: int) -> Json:
-    kinds = [{"type": "string"}, {"type": "integer", "minimum": 0}, {"type": "string", "enum": _WORDS[:4]}]
+    kinds: list[Json] = [{"type": "string"}, {"type": "integer", "minimum": 0}, {"type": "string", "enum": _WORDS[:4]}]
     properties = {
         name: {**chance.choice(kinds), "description": _prose(chance, 90)}
         for name in chance.sample(_WORDS, chance.randint(2, 6))

@@ -171,6 +171,14 @@ def test_an_update_reads_the_item_as_it_was(table, expression, placeholders, cha
     assert table.get() == PURSE | changed
 
 
+def test_an_items_size_is_kept_right_through_every_kind_of_update(memory):
+    for expression, placeholders, _ in UPDATES:
+        memory.put(**PURSE)
+        memory.update(expression, placeholders)
+        ((item, size_bytes),) = memory.backend.dynamo.tables[STATE].rows.values()
+        assert size_bytes == item_bytes(item), expression
+
+
 def test_an_update_creates_its_item_and_returns_what_was_asked(table):
     assert table.update("SET a = :n", {":n": 1}, ReturnValues="ALL_NEW") == {"pk": table.pk, "sk": "a", "a": 1}
     assert table.update("SET b = :n", {":n": 2}, ReturnValues="UPDATED_NEW") == {"b": 2}

@@ -92,7 +92,8 @@ class Read:
             if not low <= start < high:
                 raise Invalid("The provided starting key is outside query boundaries based on provided conditions")
             low, high = (start, high) if forward else (low, start)
-        return order.positions.irange(low, high, (not (resumed and forward), False), reverse=not forward)
+        inclusive = (not (resumed and forward), False)
+        return iter(order.positions.irange(low, high, inclusive, reverse=not forward))
 
 
 def _key_range(order: Order, terms: list[KeyTerm], names: Names, values: Item) -> tuple[Position, Position]:

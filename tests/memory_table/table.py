@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 from zlib import crc32
 
-from sortedcontainers import SortedList
+from sortedcontainers import SortedList  # type: ignore[import-untyped]
 
 from farebox.ledger.dynamo import Item
 
@@ -17,7 +17,7 @@ Key = tuple[str, ...]
 Position = tuple[Any, ...]  # the partition's hash, then the key
 
 MAX_ITEM_BYTES = 400 * 1024
-NO_ITEM: tuple[None, int] = (None, 0)
+NO_ITEM: tuple[Item | None, int] = (None, 0)
 
 
 def position_of(key: Key) -> Position:
@@ -40,8 +40,8 @@ class Order:
     def __init__(self, label: str, schema: list[Item], table: "Order | None" = None) -> None:
         self.label = label
         self.own_names = [part["AttributeName"] for part in sorted(schema, key=lambda part: part["KeyType"])]
-        self._limits: list[tuple[str, int]] = list(zip(self.own_names, (2048, 1024), strict=False))
-        self._limits += table._limits if table else []
+        self.own_limits = list(zip(self.own_names, (2048, 1024), strict=False))
+        self._limits: list[tuple[str, int]] = self.own_limits + (table._limits if table else [])
         self.names = [name for name, _ in self._limits]
         self._name_set = set(self.names)
         self.positions = SortedList()
@@ -57,7 +57,7 @@ class Order:
     def sparse_key_in(self, item: Item | None) -> Key | None:
         if item is None or not all(map(item.__contains__, self.own_names)):
             return None
-        return tuple([item[name].get("S") for name in self.names])
+        return tuple([item[name]["S"] for name in self.names])
 
     def attributes(self, key: Key) -> Item:
         return {name: {"S": text} for name, text in zip(self.names, key, strict=True)}
@@ -92,8 +92,9 @@ class Table:
         if size_bytes > MAX_ITEM_BYTES:
             raise Invalid("Item size has exceeded the maximum allowed size")
         for index in self.indexes.values():
-            if index.sparse_key_in(item):
-                index.key_in(item)
+            for name, limit_bytes in index.own_limits:
+                if name in item:
+                    key_text(name, item[name], limit_bytes)
 
     def bill_write(self, key: Key, size_bytes: int, times: int = 1) -> None:
         """A write, made or refused by its condition, costs the larger of the item before and after."""
@@ -113,6 +114,8 @@ class Table:
             if old is None:
                 self.order.positions.add(position_of(key))
         for index in self.indexes.values():
+            if old and new and all(old.get(name) == new.get(name) for name in index.own_names):
+                continue
             before, after = index.sparse_key_in(old), index.sparse_key_in(new)
             if before != after:
                 for entry, change in ((before, index.positions.remove), (after, index.positions.add)):

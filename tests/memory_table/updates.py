@@ -122,7 +122,8 @@ def updated(old: Item, changes: Iterable[tuple[Path, Value | None]]) -> tuple[It
     growth = 0
     for path, value in changes:
         nested = len(path) > 1
-        parent, last = _own_parent(new, path, copies) if nested else new, path[-1]
+        parent: Any = _own_parent(new, path, copies) if nested else new
+        last = path[-1]
         if isinstance(last, str):
             previous, overhead = parent.get(last), text_bytes(last) + nested
             if value is None:

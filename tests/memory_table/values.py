@@ -86,7 +86,8 @@ def in_order(left: Value | None, right: Value | None) -> tuple[Any, Any] | None:
     if left is None or right is None:
         return None
     if "N" in left and "N" in right:
-        return Decimal(left["N"]), Decimal(right["N"])
+        first, second = left["N"], right["N"]
+        return (Decimal(first), Decimal(second)) if "." in first or "." in second else (int(first), int(second))
     if "S" in left and "S" in right:
         return left["S"], right["S"]
     if "B" in left and "B" in right:
@@ -102,19 +103,17 @@ def text_bytes(text: str) -> int:
 
 
 def item_bytes(item: Item) -> int:
-    total = text_bytes("".join(item))
-    for value in item.values():
-        total += value_bytes(value)
-    return total
+    return text_bytes("".join(item)) + sum(map(value_bytes, item.values()))
 
 
 def value_bytes(value: Value) -> int:
     """The size by the developer guide's rules."""
+    if "N" in value:
+        number: str = value["N"]
+        return (len(number.replace(".", "").strip("-0")) + 3) // 2 + (number[0] == "-")
+    if "S" in value:
+        return text_bytes(value["S"])
     ((kind, content),) = value.items()
-    if kind == "S":
-        return text_bytes(content)
-    if kind == "N":
-        return (len(content.replace(".", "").strip("-0")) + 3) // 2 + int(content[0] == "-")
     if kind == "M":
         return 3 + len(content) + item_bytes(content)
     if kind == "L":
