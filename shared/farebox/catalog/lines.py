@@ -1,29 +1,47 @@
 """Finding the line of a key in a TOML file that has already parsed, for error messages."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator
+
+from farebox.catalog.schema import Place
 
 _PART = r"""[\w-]+|"[^"]*"|'[^']*'"""
 _DOTTED = rf"(?:{_PART})(?:\s*\.\s*(?:{_PART}))*"
-_HEADER = re.compile(rf"\s*\[\[?\s*({_DOTTED})\s*\]")
+_HEADER = re.compile(rf"\s*(\[\[?)\s*({_DOTTED})\s*\]")
 _ASSIGNMENT = re.compile(rf"\s*({_DOTTED})\s*=")
+_LIST_ITEM = re.compile(r"""\s*[{"']""")
 
 
-def line_of(text: str, place: tuple[str, ...]) -> int | None:
+def line_of(text: str, place: Place) -> int | None:
     """The first line that sets the most of `place`."""
-    table: tuple[str, ...] = ()
     best_depth, best_line = 0, None
-    for number, line in enumerate(text.split("\n"), 1):
-        if header := _HEADER.match(line):
-            keys = table = _keys(header[1])
-        elif assignment := _ASSIGNMENT.match(line):
-            keys = table + _keys(assignment[1])
-        else:
-            continue
+    for number, keys in _places(text):
         depth = min(len(keys), len(place))
         if depth > best_depth and keys[:depth] == place[:depth]:
             best_depth, best_line = depth, number
     return best_line
 
 
-def _keys(dotted: str) -> tuple[str, ...]:
+def _places(text: str) -> Iterator[tuple[int, Place]]:
+    table: Place = ()
+    assigned: Place = ()
+    lengths: Counter[Place] = Counter()
+
+    def next_item(of: Place) -> Place:
+        lengths[of] += 1
+        return (*of, lengths[of] - 1)
+
+    for number, line in enumerate(text.split("\n"), 1):
+        if header := _HEADER.match(line):
+            table = next_item(_keys(header[2])) if header[1] == "[[" else _keys(header[2])
+            yield number, table
+        elif assignment := _ASSIGNMENT.match(line):
+            assigned = table + _keys(assignment[1])
+            yield number, assigned
+        elif _LIST_ITEM.match(line):
+            yield number, next_item(assigned)
+
+
+def _keys(dotted: str) -> Place:
     return tuple(part.strip("\"'") for part in re.findall(_PART, dotted))

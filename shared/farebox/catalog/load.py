@@ -1,62 +1,98 @@
 """Reading a catalog file, with errors that name the place."""
 
 import re
-import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
+import tomli
 
-from farebox.catalog.schema import MODEL_ID, Allowances, Catalog, Document, Model, ModelEntry, Price, Profile, Provider
+from farebox.catalog.schema import (
+    MODEL_ID,
+    Allowances,
+    Catalog,
+    Document,
+    Model,
+    ModelEntry,
+    Parameter,
+    Place,
+    Price,
+    Profile,
+    Provider,
+)
 from farebox.errors import Invalid
+from farebox.wire.protocols import PROTOCOLS
 
 _Shape = TypeVar("_Shape")
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 _BRAND = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]{0,31}")
-_KEY_SOURCE = re.compile(r"(env|ssm|secretsmanager):\S+")
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]{1,200}")
+_KEY_SOURCE = re.compile(r"env:[A-Za-z_]\w*|(ssm|secretsmanager):\S+")
 _MAX_AMOUNT = 1_000_000
-_MAX_DECIMALS = 18
-_PLAIN_WORDS = {"Object contains unknown field": "unknown key", "Object missing required field": "missing key"}
+MAX_DECIMALS = 18
+_PROTOCOL_PATHS = tuple(protocol.path for protocol in PROTOCOLS)
+_DEFAULT_TYPES = {"boolean": (bool,), "enum": (str,), "string": (str,), "integer": (int,), "number": (int, Decimal)}
 
 
 class CatalogError(Invalid):
     """`place` is the path of keys to the fault."""
 
-    def __init__(self, place: tuple[str, ...], cause: str) -> None:
-        dotted = ".".join(key if re.fullmatch(r"[\w-]+", key) else f'"{key}"' for key in place)
-        super().__init__(f"{dotted}: {cause}" if place else cause)
+    def __init__(self, place: Place, cause: str) -> None:
+        from farebox.catalog.explain import without_secrets
+
+        super().__init__(without_secrets(f"{_dotted(place)}: {cause}" if place else cause))
         self.place = place
 
 
 def load_catalog(path: Path | str) -> Catalog:
+    return parse_catalog(read_text(path), path)
+
+
+def parse_catalog(text: str, path: Path | str) -> Catalog:
+    """`text` is, or is about to be, the content of `path`."""
+    text = _plain(text)
     try:
-        return build_catalog(read_toml(path))
+        return build_catalog(_parse(text, path))
     except CatalogError as error:
         from farebox.catalog.lines import line_of
 
-        line = line_of(_read_text(path), error.place)
+        line = line_of(text, error.place)
         raise Invalid(f"{path}{f', line {line}' if line else ''}: {error}") from None
 
 
 def read_toml(path: Path | str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(_read_text(path), parse_float=Decimal)
-    except tomllib.TOMLDecodeError as error:
-        raise Invalid(f"{path} is not valid TOML: {error}") from None
+    return _parse(_plain(read_text(path)), path)
 
 
-def _read_text(path: Path | str) -> str:
+def read_text(path: Path | str) -> str:
+    """The file as it is, with its byte order mark and line endings."""
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
+        return Path(path).read_bytes().decode()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise Invalid(f"{path}, line {line}: the file is not UTF-8; save it with that encoding") from None
     except OSError as error:
         raise Invalid(f"cannot read the catalog {path}: {error.strerror}") from None
+
+
+def _plain(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _parse(text: str, path: Path | str) -> dict[str, Any]:
+    try:
+        return tomli.loads(text, parse_float=Decimal)
+    except tomli.TOMLDecodeError as error:
+        from farebox.catalog.explain import syntax_cause
+
+        cause = syntax_cause(text.split("\n")[error.lineno - 1], error.msg)
+        raise Invalid(f"{path}, line {error.lineno}: {cause}") from None
+    except (ArithmeticError, ValueError, RecursionError):
+        raise Invalid(f"{path}: a number is too large, or a value too deeply nested, to be read") from None
 
 
 def build_catalog(toml: dict[str, Any]) -> Catalog:
@@ -71,8 +107,9 @@ def build_catalog(toml: dict[str, Any]) -> Catalog:
     for name, table in document.profiles.items():
         _require(_NAME.fullmatch(name), ("profiles", name), "name a profile with letters, digits and . _ -")
         members = _convert(table, Profile, ("profiles", name)).models
-        for member in members:
-            _require(member in models, ("profiles", name, "models"), f'there is no model "{member}"')
+        for index, member in enumerate(members):
+            if member not in models:
+                raise _no_such("model", member, models, ("profiles", name, "models", index))
         profiles[f"profile/{name}"] = tuple(models[member] for member in dict.fromkeys(members))
     if "profile/auto" in profiles:
         profiles[f"{document.brand}/auto"] = profiles["profile/auto"]
@@ -84,7 +121,8 @@ def build_catalog(toml: dict[str, Any]) -> Catalog:
         _require(isinstance(target, str), place, "give a model id in quotes, and quote an alias that has a dot")
         _require(MODEL_ID.fullmatch(name), place, "use up to 128 letters, digits and . _ : / @ -")
         _require(name not in models and name not in profiles, place, "a model or profile has this id")
-        _require(target in models or target in profiles, place, f'there is no model or profile "{target}"')
+        if target not in models and target not in profiles:
+            raise _no_such("model or profile", target, [*models, *profiles], place)
     return Catalog(document.brand, document.max_prompt_bytes, providers, models, profiles, document.aliases)
 
 
@@ -92,7 +130,13 @@ def _provider(name: str, table: Any) -> Provider:
     place = ("providers", name)
     _require(_NAME.fullmatch(name), place, "name a provider with letters, digits and . _ -")
     provider = _convert(table, Provider, place)
-    _require(_is_web_address(provider.base_url), (*place, "base_url"), "give an http(s) URL with no password in it")
+    base_url = provider.base_url.strip().rstrip("/")
+    _require(_is_web_address(base_url), (*place, "base_url"), "give an http(s) URL with no password, query or space")
+    _require(
+        not base_url.endswith(_PROTOCOL_PATHS),
+        (*place, "base_url"),
+        "end the URL where the endpoint's own path begins, such as https://api.openai.com/v1",
+    )
     _require(
         provider.api_key is None or _KEY_SOURCE.fullmatch(provider.api_key),
         (*place, "api_key"),
@@ -104,7 +148,7 @@ def _provider(name: str, table: Any) -> Provider:
         "a chat provider must set ask_for_stream_usage: true if it reports streamed usage only when asked (OpenAI)",
     )
     _check_amount(provider.markup_percent, (*place, "markup_percent"), lowest=-100)
-    return provider
+    return msgspec.structs.replace(provider, base_url=base_url)
 
 
 def _model(name: str, table: Any, providers: dict[str, Provider], document: Document, allowances: Allowances) -> Model:
@@ -115,7 +159,8 @@ def _model(name: str, table: Any, providers: dict[str, Provider], document: Docu
         'a model id is "provider/name", in quotes: up to 128 letters, digits and . _ : / @ -',
     )
     entry = _convert(table, ModelEntry, place)
-    _require(entry.provider in providers, (*place, "provider"), f'there is no provider "{entry.provider}"')
+    if entry.provider not in providers:
+        raise _no_such("provider", entry.provider, providers, (*place, "provider"))
     provider = providers[entry.provider]
     protocols = entry.protocols or provider.protocols
     for protocol in protocols:
@@ -126,14 +171,27 @@ def _model(name: str, table: Any, providers: dict[str, Provider], document: Docu
         _require(has_output, (*place, "price"), "missing key `output`")
         for keys, amount in _amounts(entry.price):
             _check_amount(amount, (*place, "price", *keys))
-    for parameter in entry.parameters:
-        bounds = (parameter.min, parameter.max, parameter.default)
-        is_finite = all(bound.is_finite() for bound in bounds if isinstance(bound, Decimal))
-        _require(is_finite, (*place, "parameters"), f"{parameter.name} needs finite numbers")
+        for key in (*entry.price.fees, *entry.price.multipliers):
+            if key != key.lower():  # It would never match what a provider reports.
+                table_key = "fees" if key in entry.price.fees else "multipliers"
+                raise CatalogError((*place, "price", table_key, key), "write this name in lower case")
+    for index, parameter in enumerate(entry.parameters):
+        _check_parameter(parameter, (*place, "parameters", index))
     if entry.allowances:
         allowances = _convert(document.allowances | entry.allowances, Allowances, (*place, "allowances"))
     markups = (entry.markup_percent, provider.markup_percent, document.markup_percent)
     return Model(name, entry, provider, protocols, next(m for m in markups if m is not None), allowances)
+
+
+def _check_parameter(parameter: Parameter, place: Place) -> None:
+    for key in ("min", "max", "default"):
+        bound = getattr(parameter, key)
+        if isinstance(bound, Decimal) and not (bound.is_finite() and bound.adjusted() < 20):
+            raise CatalogError((*place, key), "give a finite number of up to 20 digits")
+    if parameter.default is not None and type(parameter.default) not in _DEFAULT_TYPES[parameter.type]:
+        raise CatalogError((*place, "default"), f'this does not fit type = "{parameter.type}"; only text takes quotes')
+    if parameter.min is not None and parameter.max is not None:
+        _require(parameter.min <= parameter.max, (*place, "min"), "this is above max")
 
 
 def _amounts(price: Price) -> Iterator[tuple[tuple[str, ...], Decimal]]:
@@ -147,38 +205,50 @@ def _amounts(price: Price) -> Iterator[tuple[tuple[str, ...], Decimal]]:
         yield ("long_context", "output"), price.long_context.output
 
 
-def _check_amount(amount: Decimal | None, place: tuple[str, ...], lowest: int = 0) -> None:
+def _check_amount(amount: Decimal | None, place: Place, lowest: int = 0) -> None:
     if amount is None:
         return
     if not (amount.is_finite() and lowest <= amount <= _MAX_AMOUNT):
         raise CatalogError(place, f"give a number from {lowest} to {_MAX_AMOUNT:,}")
-    if int(amount.as_tuple().exponent) < -_MAX_DECIMALS:
-        raise CatalogError(place, f"give at most {_MAX_DECIMALS} decimals")
+    if int(amount.as_tuple().exponent) < -MAX_DECIMALS:
+        raise CatalogError(place, f"give at most {MAX_DECIMALS} decimals")
 
 
 def _is_web_address(text: str) -> bool:
     try:
         url = urlsplit(text)
-        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and not url.username
+        is_bare = "@" not in url.netloc and text.isprintable() and not re.search(r"[ ?#]", text)
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and is_bare
     except ValueError:
         return False
 
 
-def _require(condition: object, place: tuple[str, ...], cause: str) -> None:
+def _require(condition: object, place: Place, cause: str) -> None:
     if not condition:
         raise CatalogError(place, cause)
 
 
-def _convert(table: Any, shape: type[_Shape], place: tuple[str, ...]) -> _Shape:
+def _convert(table: Any, shape: type[_Shape], place: Place) -> _Shape:
     try:
         return msgspec.convert(table, shape)
-    except msgspec.ValidationError as error:
-        cause, _, path = str(error).partition(" - at `$")
-        keys = re.findall(r"\.(\w+)", path)
-        if unknown := re.match(r"Object contains unknown field `(.*)`", cause):
-            keys.append(unknown[1])
-        for jargon, plain in _PLAIN_WORDS.items():
-            cause = cause.replace(jargon, plain)
-        if cause == "Invalid decimal string":
-            cause = "write a plain number, such as 1.25, with no currency sign or comma"
-        raise CatalogError((*place, *keys), cause) from None
+    except msgspec.ValidationError:
+        from farebox.catalog.explain import shape_faults
+
+        raise CatalogError(*next(shape_faults(table, shape, place))) from None
+
+
+def _no_such(kind: str, name: str, names: Iterable[str], place: Place) -> CatalogError:
+    from farebox.catalog.explain import suggestion
+
+    return CatalogError(place, f"there is no {kind} {_quoted(name)}{suggestion(name, names)}")
+
+
+def _dotted(place: Place) -> str:
+    steps = (
+        f"[{key}]" if isinstance(key, int) else f".{key if _BARE_KEY.fullmatch(key) else _quoted(key)}" for key in place
+    )
+    return "".join(steps).removeprefix(".")
+
+
+def _quoted(name: str) -> str:
+    return msgspec.json.encode(name[:200]).decode()

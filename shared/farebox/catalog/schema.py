@@ -13,6 +13,7 @@ from farebox.wire.protocols import ProtocolName
 
 MODEL_ID = re.compile(r"[A-Za-z0-9._:/@-]{1,128}")
 
+Place = tuple[str | int, ...]  # The keys and list positions that lead to a value in the file.
 Positive = Annotated[int, Meta(gt=0, le=10**12)]
 Count = Annotated[int, Meta(ge=0, le=10**9)]
 Protocols = Annotated[tuple[ProtocolName, ...], Meta(min_length=1)]
@@ -56,6 +57,7 @@ class Price(Table, frozen=True):
     multipliers: dict[str, Decimal] = field(default_factory=dict)
     long_context: LongContext | None = None
     as_of: datetime.date | None = None
+    priced_as: str | None = None  # The genai-prices entry to compare with, where the upstream name does not say.
 
 
 class Parameter(Table, frozen=True):
