@@ -93,7 +93,8 @@ class Read:
                 raise Invalid("The provided starting key is outside query boundaries based on provided conditions")
             low, high = (start, high) if forward else (low, start)
         inclusive = (not (resumed and forward), False)
-        return iter(order.positions.irange(low, high, inclusive, reverse=not forward))
+        positions: Iterator[Position] = order.positions.irange(low, high, inclusive, reverse=not forward)
+        return positions
 
 
 def _key_range(order: Order, terms: list[KeyTerm], names: Names, values: Item) -> tuple[Position, Position]:
