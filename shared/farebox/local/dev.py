@@ -1,0 +1,124 @@
+"""`farebox dev`: the whole system in one process, so that nothing can outlive it."""
+
+import asyncio
+import json
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import ExitStack, closing, redirect_stdout, suppress
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+from typing import Any, TextIO
+
+import uvicorn
+
+from farebox import handlers
+from farebox.catalog import build_catalog, read_toml
+from farebox.errors import Conflict, Invalid
+from farebox.gateway.server import build_server
+from farebox.local import demo, demo_account
+from farebox.local.cloud import Cloud
+from farebox.local.environment import leave_real_aws
+from farebox.local.files import packaged_file
+from farebox.local.loopback import BACKLOG, LoopbackServer
+from farebox.local.pump import Pump
+from farebox.local.state import StateFolder
+
+_HOST = "127.0.0.1"
+_LOG_FILE_BYTES = 8 * 1024 * 1024
+
+
+def run(port: int, catalog: Path | None, state: Path, as_json: bool) -> None:
+    """Serve until SIGTERM or Ctrl-C."""
+    leave_real_aws()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    catalog = catalog or (Path("catalog.toml") if Path("catalog.toml").exists() else packaged_file("catalog.toml"))
+    stdout = sys.stdout
+    with suppress(KeyboardInterrupt), redirect_stdout(sys.stderr), ExitStack() as stack:
+        provider = stack.enter_context(closing(LoopbackServer(demo.serve_demo)))
+        entries = demo.with_demo_models(read_toml(catalog), provider.url)
+        try:
+            served = build_catalog(entries)
+        except Invalid as error:
+            raise Invalid(f"{catalog}: {error}") from None
+        folder = StateFolder(state)
+        cloud = stack.enter_context(Cloud(state))
+        listener = stack.enter_context(_listen(port))
+        port = listener.getsockname()[1]
+
+        paths = {"FAREBOX_CATALOG": str(folder.write_catalog(entries)), "FAREBOX_LOG_FILE": str(folder.log_file)}
+        env = cloud.env | demo.KEY_ENV | paths
+        os.environ.update(env)
+        server = build_server(served, _HOST, port)
+        _copy_log(folder.log_file, stack)
+
+        key = asyncio.run(demo_account.open_demo_account(folder))
+        started = {"base_url": f"http://{_HOST}:{port}/v1", "account": demo_account.NAME, "api_key": key, "env": env}
+        stack.enter_context(folder.advertising(started))
+
+        pump = Pump(cloud, handlers.settle, handlers.sweep)
+        pump.start()
+        stack.callback(pump.stop)
+        greeting = json.dumps(started) if as_json else "\n".join(_start_up_lines(started, catalog, state))
+        _serve(server, listener, greeting, stdout)
+
+
+def _start_up_lines(started: dict[str, Any], catalog: Path, state: Path) -> list[str]:
+    facts = {
+        "Base URL": started["base_url"],
+        "API key": started["api_key"],
+        "Account": started["account"],
+        "Catalog": f"{catalog}, with {demo.CHAT_MODEL} and {demo.EMBEDDING_MODEL}",
+        "State": state,
+    }
+    body = {"model": demo.CHAT_MODEL, "stream": True, "messages": [{"role": "user", "content": "Hello"}]}
+    authorization = f"-H 'Authorization: Bearer {started['api_key']}'"
+    return [
+        "Farebox is running. Ctrl-C stops it.\n",
+        *(f"  {name:<9} {value}" for name, value in facts.items()),
+        "\nStream a reply:\n",
+        f"  curl -sN {started['base_url']}/chat/completions {authorization} "
+        f"-H 'Content-Type: application/json' -d '{json.dumps(body)}'",
+        "\nSee what it cost:\n",
+        f"  curl -s {started['base_url']}/credits {authorization}\n",
+    ]
+
+
+def _listen(port: int) -> socket.socket:
+    if not 0 <= port <= 65535:
+        raise Invalid(f"--port must be from 0 to 65535, not {port}")
+    try:
+        listener = socket.create_server((_HOST, port), backlog=BACKLOG)
+    except OSError as error:
+        cause = os.strerror(error.errno or 0).lower()
+        raise Conflict(f"cannot listen on port {port}: {cause}; choose another --port, or 0 for any") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _copy_log(path: Path, stack: ExitStack) -> None:
+    logger = logging.getLogger("farebox")
+    handler = stack.enter_context(
+        closing(RotatingFileHandler(path, maxBytes=_LOG_FILE_BYTES, backupCount=1, encoding="utf-8"))
+    )
+    if logger.handlers:
+        handler.setFormatter(logger.handlers[0].formatter)
+    logger.addHandler(handler)
+    stack.callback(logger.removeHandler, handler)
+
+
+def _serve(server: uvicorn.Server, listener: socket.socket, greeting: str, stdout: TextIO) -> None:
+    def greet() -> None:
+        while not server.started:
+            time.sleep(0.005)
+        print(greeting, file=stdout, flush=True)
+
+    # uvicorn raises a signal again after shutting down for it, which must not interrupt our own clean-up.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    threading.Thread(target=greet, daemon=True).start()
+    server.run(sockets=[listener])

@@ -1,0 +1,61 @@
+"""The files that `farebox dev` keeps beside its tables."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from farebox.errors import Invalid
+
+
+class StateFolder:
+    def __init__(self, path: Path) -> None:
+        self._path = path.resolve()
+        self.log_file = self._path / "gateway.log"
+        if not path.is_dir():
+            try:
+                path.mkdir(mode=0o700, parents=True)
+            except OSError as error:
+                raise Invalid(f"cannot make the folder {path}: {error.strerror}; choose another --state") from None
+            self._write(".gitignore", "*\n")  # it holds a key
+
+    def read_key(self) -> str | None:
+        path = self._path / "demo.key"
+        return path.read_text().strip() if path.exists() else None
+
+    def write_key(self, secret: str) -> None:
+        self._write("demo.key", secret)
+
+    def write_catalog(self, entries: dict[str, Any]) -> Path:
+        """The catalog as served, demo models included, for other processes."""
+        return self._write("dev-catalog.toml", tomlkit.dumps(_exact(entries)))
+
+    @contextmanager
+    def advertising(self, started: dict[str, Any]) -> Iterator[None]:
+        """Keep dev.json, by which `--local` finds a running `dev`."""
+        path = self._write("dev.json", json.dumps(started) + "\n")
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+
+    def _write(self, name: str, text: str) -> Path:
+        """Whole or not at all, and for the owner alone."""
+        draft = self._path / f"{name}.part"
+        with open(draft, "w", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(text)
+        return draft.replace(self._path / name)
+
+
+def _exact(value: Any) -> Any:
+    """tomlkit takes no Decimal, and a price must not pass through a float."""
+    if isinstance(value, dict):
+        return {name: _exact(member) for name, member in value.items()}
+    if isinstance(value, list):
+        return [_exact(member) for member in value]
+    return tomlkit.value(str(value)) if isinstance(value, Decimal) else value
