@@ -1,6 +1,6 @@
 """Turning usage into a charge, in lines that anyone can add up again."""
 
-from decimal import Decimal, localcontext
+from decimal import ROUND_CEILING, Decimal, localcontext
 
 import msgspec
 
@@ -55,6 +55,11 @@ def _cost_usd(line: Line) -> Decimal:
     return line.count * line.rate_usd / line.per
 
 
+def _storable(usd: Decimal) -> Decimal:
+    """DynamoDB keeps 38 digits, and the sum must come out the same from what it keeps."""
+    return usd.quantize(_FINEST_USD, ROUND_CEILING, EXACT).normalize(EXACT)
+
+
 def make_bill(catalog: Catalog, model: Model, usage: Usage) -> Bill:
     assert model.entry.price  # Admission refuses a model that has none.
     counts: dict[tuple[str, Decimal, Model], int] = {}
@@ -72,7 +77,7 @@ def make_bill(catalog: Catalog, model: Model, usage: Usage) -> Bill:
             if count:
                 unpriced |= kind not in token_rates
                 rate = token_rates[kind] if kind in token_rates else max(token_rates.values())
-                key = (kind, EXACT.multiply(rate, multiplier), runner)
+                key = (kind, _storable(EXACT.multiply(rate, multiplier)), runner)
                 counts[key] = counts.get(key, 0) + count
 
     lines = [
@@ -84,5 +89,5 @@ def make_bill(catalog: Catalog, model: Model, usage: Usage) -> Bill:
         unpriced |= not usage.calls.keys() <= fees.keys()
         lines += [Line(name, count, fees.get(name, max(fees.values())), 1) for name, count in usage.calls.items()]
     if model.provider.billing == "reported" and usage.cost_usd:
-        return Bill(tuple(lines), model.markup_percent, usage.cost_usd.quantize(_FINEST_USD, context=EXACT))
+        return Bill(tuple(lines), model.markup_percent, _storable(usage.cost_usd))
     return Bill(tuple(lines), model.markup_percent, unpriced=unpriced)

@@ -1,19 +1,17 @@
 """A caller's body: the few top-level fields that admission reads, and the splices that Farebox may make."""
 
 import codecs
-import re
 from collections.abc import Collection
 from typing import Any
 
 import msgspec
 
-from farebox.wire.members import MAX_MEMBERS, Edit, Member, TooManyMembers, mask_surrogates, members
+from farebox.wire.members import MAX_MEMBERS, Edit, Member, TooManyMembers, is_empty, mask_surrogates, members, opening
 
 MAX_BODY_BYTES = 50 * 1024 * 1024
 
 _SMALL_BYTES = 4096
 _CHECK_BYTES = 1 << 18
-_INACTIVE = re.compile(rb'null|false|""|\[\s*+\]|\{\s*+\}')
 _ASK_FOR_USAGE = b'{"include_usage":true}'
 
 
@@ -58,8 +56,7 @@ class Body:
         return small_value(self.raw(field)) if field in self._fields else None
 
     def is_active(self, field: str) -> bool:
-        """SDKs serialise unset options, so null, false and empty values count as absent."""
-        return field in self._fields and not _INACTIVE.fullmatch(self.raw(field))
+        return field in self._fields and not is_empty(self.raw(field))
 
     def assign(self, field: str, value: bytes) -> Edit:
         if member := self._fields.get(field):
@@ -69,7 +66,7 @@ class Body:
     def ask_for_usage(self) -> list[Edit]:
         """The edits that set `stream_options.include_usage`: none if the caller has set it."""
         raw = self.raw("stream_options")
-        if raw[:1] != b"{" or not self.is_active("stream_options"):
+        if opening(raw) != b"{" or not self.is_active("stream_options"):
             return [self.assign("stream_options", _ASK_FOR_USAGE)]
         try:
             options = members(raw, self._fields["stream_options"].start)

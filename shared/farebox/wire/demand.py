@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from farebox.wire.body import Body
+from farebox.wire.members import opening
 from farebox.wire.prompt import Prompt
 from farebox.wire.protocols import EMBEDDINGS, PROTOCOLS, Protocol
 from farebox.wire.usage import MAX_COUNT
@@ -88,7 +89,7 @@ def _ceiling(protocol: Protocol, body: Body) -> int | None:
     # llama.cpp lets n_predict override the ceiling, and takes -1 or "2" for no limit.
     if not given or body.is_active("n_predict") or any(type(value) is not int or value < 1 for value in given):
         return None
-    return min(max(given), MAX_COUNT)  # type: ignore[no-any-return]
+    return min(max(given), MAX_COUNT)
 
 
 def _choices(value: object) -> int:
@@ -108,7 +109,7 @@ def _names(values: object) -> frozenset[str]:
 
 def _embedding_inputs(body: Body) -> int:
     raw = body.raw("input")
-    if raw[:1] != b"[":
+    if opening(raw) != b"[":
         return 1
     if not body.count("input", b'"'):
         return max(1, body.count("input", b"[") - 1)  # Token ids: one array, or an array of them.

@@ -10,6 +10,7 @@ Bytes = bytes | bytearray | memoryview
 
 MAX_MEMBERS = 1_000
 
+_EMPTY = re.compile(rb'|null|false|""|\[\s*+\]|\{\s*+\}')
 _UP_TO_VALUE = re.compile(rb'[^"]*+"(?:[^"\\]++|\\.)*+"[ \t\r\n]*+:[ \t\r\n]*+')
 
 
@@ -60,6 +61,16 @@ def members(source: Bytes, offset: int = 0) -> list[Member]:
         end = lead.end() + len(value)
         found.append(Member(key.text, offset + lead.end(), offset + end))
     return found
+
+
+def opening(value: memoryview | msgspec.Raw) -> bytes:
+    """A value's first byte, which tells its type."""
+    return memoryview(value)[:1].tobytes()
+
+
+def is_empty(value: memoryview | msgspec.Raw) -> bool:
+    """Absent, null, false or with nothing in it: how SDKs serialise an option that is not set."""
+    return _EMPTY.fullmatch(value) is not None
 
 
 def mask_surrogates(source: bytes | bytearray) -> bytes | bytearray:

@@ -1,5 +1,6 @@
 """What a reply's output shows without its usage: how much text came, whether it finished, and which tools ran."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -26,33 +27,22 @@ class Output:
     def __init__(self) -> None:
         self.text_bytes = 0
         self.arrived = False
-        self.finished = False
-        self.was_empty = True  # The latest chunk had no choice with anything in it.
+        self.finishes = 0  # One for each choice that has given its finish reason.
         self._items: list[Any] = []
 
     def add_choices(self, raw: Raw) -> None:
-        self.was_empty = True
-        try:
-            choices = _decode_choices(raw) if raw else None
-        except msgspec.ValidationError:
-            return
-        except UnicodeDecodeError:
-            return self.add_unread(len(raw))
-        for choice in choices or ():
-            size = _text_bytes(choice.delta or choice.message)
-            self._add(size)
+        for choice in self._decode(raw, _decode_choices) or ():
+            self.add_bytes(_text_bytes(choice.delta or choice.message))
             if choice.finish_reason:
-                self.finished = True
-            if size or choice.finish_reason:
-                self.was_empty = False
+                self.finishes += 1
 
     def add_delta(self, raw: Raw) -> None:
         delta = self._decode(raw)
         if type(delta) is dict and str(delta.get("type")).endswith("_tool_result"):
             return  # What a server tool fetched is input, not output.
-        self._add(_text_bytes(delta))
+        self.add_bytes(_text_bytes(delta))
         if type(delta) is dict and delta.get("stop_reason"):
-            self.finished = True
+            self.finishes += 1
 
     def add_item(self, raw: Raw) -> None:
         self._items += _tool_calls([self._decode(raw)])
@@ -62,11 +52,12 @@ class Output:
         items = self._decode(raw)
         if items and type(items) is list:
             self._items = _tool_calls(items)
-            self._add(max(0, _text_bytes(items) - self.text_bytes))
+            self.add_bytes(max(0, _text_bytes(items) - self.text_bytes))
 
-    def add_unread(self, size: int) -> None:
-        self.was_empty = False
-        self._add(size)
+    def add_bytes(self, size: int) -> None:
+        if size:
+            self.text_bytes += size
+            self.arrived = True
 
     def calls(self) -> dict[str, int]:
         """Responses items that carry a fee. Opening a page has none, and a container is paid for once."""
@@ -78,17 +69,12 @@ class Output:
             "code_interpreter": len(containers),
         }
 
-    def _decode(self, raw: Raw) -> Any:
+    def _decode(self, raw: Raw, decode: Callable[[Raw], Any] = _decode_any) -> Any:
         try:
-            return _decode_any(raw)
+            return decode(raw)
         except (msgspec.ValidationError, UnicodeDecodeError):
-            self.add_unread(len(raw))
+            self.add_bytes(len(raw))
             return None
-
-    def _add(self, size: int) -> None:
-        if size:
-            self.text_bytes += size
-            self.arrived = True
 
 
 def _tool_calls(items: list[Any]) -> list[Any]:

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Raw
 
 from farebox.wire.body import Body, small_value
+from farebox.wire.members import opening
 
 # Past this many objects the survey would take more memory than the body does.
 _MAX_OBJECTS = 200_000
@@ -60,7 +61,7 @@ class Prompt:
 
     def survey(self, body: Body, field: str) -> None:
         raw = body.raw(field)
-        if raw[:1] != b"[":
+        if opening(raw) != b"[":
             return
         if len(raw) > 2 * _MAX_OBJECTS and body.count(field, b"{") > _MAX_OBJECTS:
             self.unread = True
@@ -74,7 +75,7 @@ class Prompt:
             self.long_cache = True
 
     def _parts(self, raw: memoryview | Raw, depth: int) -> list[_Part]:
-        if memoryview(raw)[:1] not in (b"[", b"{"):
+        if opening(raw) not in (b"[", b"{"):
             return []
         try:
             parts: list[_Part] | _Part | None = _decode_parts(raw) if depth <= _MAX_DEPTH else None

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from farebox.wire.members import Edit, TooManyMembers, mask_surrogates, members, splice
+from farebox.wire.members import Edit, TooManyMembers, is_empty, mask_surrogates, members, opening, splice
 from farebox.wire.output import Output
 from farebox.wire.protocols import EMBEDDINGS, Protocol
-from farebox.wire.sse import data_of
+from farebox.wire.sse import FrameSplitter, data_of
 from farebox.wire.usage import Json, Usage, has_counts, merge, read_usage
 
 BYTES_PER_TOKEN = 4
@@ -68,10 +68,15 @@ class Reply:
     @property
     def is_complete(self) -> bool:
         """Whether a clean close now is an ending and not a break."""
-        return self.closed or self.failed or self._output.finished or self._output_bytes_at_usage is not None
+        return self.closed or self.failed or self._output.finishes > 0 or self._output_bytes_at_usage is not None
 
-    def read_json(self, content: bytes) -> bytes:
-        return self._read(content, content, 0)[0]
+    def read_whole(self, content: bytes) -> bytes:
+        renamed, payload = self._read(content, content, 0)
+        if payload or b"data:" not in content[:4096]:
+            self.closed = True
+            return renamed
+        splitter = FrameSplitter()  # A stream under the wrong content type must still be paid for.
+        return b"".join(self.read_frame(frame)[0] for frame in [*splitter.feed(content), splitter.rest()])
 
     def read_frame(self, frame: bytes) -> tuple[bytes, Role]:
         data, offset = data_of(frame)
@@ -79,22 +84,24 @@ class Reply:
         if start.startswith(b"[DONE]"):
             self.closed = True
             return frame, Role.LAST
+        finishes = self._output.finishes
         frame, payload = self._read(frame, data, offset) if start.startswith(b"{") else (frame, None)
         if payload is None:
             return frame, Role.CONTENT
         if type(payload.type) is str and payload.type in _CLOSING_TYPES:
             self.closed = True
             return frame, Role.LAST
-        if payload.usage and not payload.error and not payload.type and self._output.was_empty:
+        if payload.usage and not payload.error and not payload.type and is_empty(payload.choices):
             return frame, Role.USAGE_ONLY
-        return frame, Role.MAYBE_LAST if self.failed or self._output.finished else Role.CONTENT
+        may_end = self.failed or self._output.finishes > finishes or (finishes and payload.usage)
+        return frame, Role.MAYBE_LAST if may_end else Role.CONTENT
 
     def usage(self, prompt_bytes: int, *, broken: bool = False) -> Usage | None:
         """What to charge for; None when there was neither usage nor output."""
         output = self._output
         usage = read_usage(self._protocol, self._usage, self._tool_usage, output.calls(), self._tier)
         reported_at = self._output_bytes_at_usage
-        ended_well = self.is_complete and not (broken or self.failed) and (self.closed or output.finished)
+        ended_well = self.is_complete and not (broken or self.failed) and (self.closed or output.finishes)
         if reported_at is not None and (ended_well or output.text_bytes == reported_at):
             return usage
         if not self._usage and not output.arrived:
@@ -118,12 +125,13 @@ class Reply:
         except (msgspec.DecodeError, UnicodeDecodeError, TooManyMembers):
             return original, None
         except RecursionError:
-            self._output.add_unread(len(data))  # A caller can ask for deep output, and must not get it free.
+            self._output.add_bytes(len(data))  # A caller can ask for deep output, and must not get it free.
             return original, None
 
     def _take(self, payload: _Payload) -> list[Raw]:
         """Note what the payload says, and return its `model` values."""
-        self._output.add_choices(payload.choices)
+        if payload.choices:
+            self._output.add_choices(payload.choices)
         if payload.delta or payload.content_block:
             self._output.add_delta(payload.delta or payload.content_block)
         if payload.item and payload.type == "response.output_item.done":
@@ -135,11 +143,11 @@ class Reply:
         models = [payload.model]
         self._take_report(payload, is_first_reading=False)
         for nested in (payload.response, payload.message):
-            if nested and memoryview(nested)[0] == ord("{"):
+            if nested and opening(nested) == b"{":
                 inner = _decode(nested)
                 self._take_report(inner, is_first_reading=payload.type == "message_start")
                 models.append(inner.model)
-        return [model for model in models if model and memoryview(model)[0] == ord('"')]
+        return [model for model in models if model and opening(model) == b'"']
 
     def _take_report(self, payload: _Payload, *, is_first_reading: bool) -> None:
         if payload.output or payload.content:

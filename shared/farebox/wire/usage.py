@@ -9,6 +9,8 @@ from farebox.wire.protocols import Protocol
 # No real count comes near this, and a sum of such counts still fits a DynamoDB number.
 MAX_COUNT = 10**12
 
+_MAX_TOOL_KINDS = 16  # Whatever a provider sends, the settle event must fit in one item.
+
 Json = dict[str, Any]
 
 
@@ -65,7 +67,7 @@ def read_usage(protocol: Protocol, usage: Json, tool_usage: Json, seen_calls: di
     tiers = (usage.get("service_tier", tier), usage.get("speed"), usage.get("inference_geo"))
     return Usage(
         passes,
-        calls={name: count for name, count in calls.items() if count},
+        calls=dict([(name[:40], count) for name, count in calls.items() if count][:_MAX_TOOL_KINDS]),
         tiers=frozenset(name.lower() for name in tiers if name and isinstance(name, str)),
         cost_usd=_number(usage.get("cost")),
     )

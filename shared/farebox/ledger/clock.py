@@ -1,0 +1,59 @@
+"""Time as UTC milliseconds: calendar windows, ISO text, and ids that sort by it."""
+
+import time
+from datetime import UTC, datetime, timedelta
+from random import Random
+from typing import Literal
+
+Period = Literal["minute", "hour", "day", "week", "month"]
+
+SECOND_MS = 1_000
+DAY_MS = 86_400_000
+# No host lets a request run longer, so a hold that is older by a margin has been abandoned.
+LONGEST_REQUEST_MS = 900_000
+HOLD_LIFETIME_MS = LONGEST_REQUEST_MS + 120_000
+
+_LENGTHS_MS = {"minute": 60_000, "hour": 3_600_000, "day": DAY_MS, "week": 7 * DAY_MS}
+_FIRST_MONDAY_MS = 4 * DAY_MS
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+_TIME_DIGITS = 11
+
+
+def system_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def iso(ms: int) -> str:
+    return (_EPOCH + ms * _MILLISECOND).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def ms_of(moment: str | datetime) -> int:
+    return ((datetime.fromisoformat(moment) if isinstance(moment, str) else moment) - _EPOCH) // _MILLISECOND
+
+
+def window_start(period: Period | None, ms: int) -> int:
+    """A lifetime is one window, which starts at 0."""
+    if period is None:
+        return 0
+    if period == "month":
+        return ms_of((_EPOCH + ms * _MILLISECOND).replace(day=1, hour=0, minute=0, second=0, microsecond=0))
+    return ms - (ms - _FIRST_MONDAY_MS) % _LENGTHS_MS[period]
+
+
+def window_end(period: Period, start_ms: int) -> int:
+    return window_start(period, start_ms + _LENGTHS_MS.get(period, 32 * DAY_MS))
+
+
+def id_floor(ms: int) -> str:
+    """Sorts before every id made at `ms` or later, and after every earlier one."""
+    return f"{ms:0{_TIME_DIGITS}x}"
+
+
+def new_id(ms: int, random: Random) -> str:
+    """27 characters, which keeps a hold's map entry within 40 bytes."""
+    return f"{id_floor(ms)}{random.getrandbits(64):016x}"
+
+
+def id_ms(sortable_id: str) -> int:
+    return int(sortable_id[:_TIME_DIGITS], 16)

@@ -1,0 +1,50 @@
+"""Applying end events to purses. The stream, the sweeper and a gateway about to refuse all use this one path."""
+
+from collections.abc import Iterable
+
+from farebox.ledger.dynamo import Busy, ConditionFailed
+from farebox.ledger.events import END_SLOT, END_TYPES, Event, from_item
+from farebox.ledger.purse import Purse
+from farebox.ledger.purse_updates import add_settlement, purse_update
+from farebox.ledger.store import Store
+from farebox.telemetry import log
+
+_EVENTS_PER_UPDATE = 25
+_MAX_COLLISIONS = 50
+
+
+async def settle(store: Store, purse: Purse, events: Iterable[Event]) -> Purse:
+    """Apply those of the end events whose holds the purse still has, and return it as it then stands."""
+    pending = list({event.id: event for event in events}.values())
+    collisions = 0
+    while pending := [event for event in pending if event.id in purse.holds]:
+        update = purse_update(purse)
+        add_settlement(update, purse, pending[:_EVENTS_PER_UPDATE])
+        try:
+            await store.update(update)
+            purse = purse.settled(pending[:_EVENTS_PER_UPDATE])
+        except ConditionFailed as failure:
+            if failure.item is None:
+                break  # The purse is gone, and a rebuild will take these charges from their events.
+            purse = Purse.from_item(failure.item)
+            collisions += 1
+            if collisions > _MAX_COLLISIONS:
+                raise Busy("the purse keeps changing") from None
+    return purse
+
+
+async def ended(store: Store, purse: Purse) -> list[Event]:
+    """The end events that already exist for the purse's open holds."""
+    keys = [{"account": purse.account, "entry": f"{hold_id}#{END_SLOT}"} for hold_id in purse.holds]
+    events = []
+    for item in await store.get_many(store.ledger, keys):
+        try:
+            events.append(from_item(item))
+        except ValueError:
+            log.error("an end event is unreadable", extra={"account": purse.account, "entry": item["entry"]})
+    return sorted((event for event in events if event.type in END_TYPES), key=lambda event: event.entry)
+
+
+async def current(store: Store, purse: Purse) -> Purse:
+    """The purse as it stands now that these requests have ended, however far the stream lags. Writes nothing."""
+    return purse.settled(await ended(store, purse)).at(store.now_ms())

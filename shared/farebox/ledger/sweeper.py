@@ -1,0 +1,60 @@
+"""Ending what was abandoned, and applying whatever the stream has not."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from farebox.errors import Unavailable
+from farebox.ledger import layout
+from farebox.ledger.clock import HOLD_LIFETIME_MS, id_ms
+from farebox.ledger.dynamo import ConditionFailed, Item, TableError
+from farebox.ledger.ending import expire
+from farebox.ledger.purse_updates import unmark_update
+from farebox.ledger.settlement import ended, settle
+from farebox.ledger.store import Store
+from farebox.ledger.together import together
+from farebox.telemetry import Metric, log, measured
+
+
+@dataclass
+class Sweep:
+    purses: int = 0
+    expired: int = 0
+    open_holds: int = 0
+    failures: int = 0
+    other_keys: list[Item] = field(default_factory=list)  # Marked items that are not purses.
+
+
+async def sweep(store: Store) -> Sweep:
+    """Its cost follows the purses that have had a hold since the last sweep, not the number of accounts."""
+    result = Sweep()
+    keys = [key async for key in store.marked_keys()]
+    result.other_keys = [key for key in keys if not layout.is_purse(key)]
+    store.random.shuffle(keys)  # If a run is cut short, the next one starts elsewhere.
+    await together(_sweep_purse(store, key, result) for key in keys if layout.is_purse(key))
+    metrics = measured({Metric.EXPIRIES: result.expired, Metric.OPEN_HOLDS: result.open_holds}) if result.purses else {}
+    log.info("swept", extra={"purses": result.purses, "failures": result.failures} | metrics)
+    return result
+
+
+async def _sweep_purse(store: Store, key: Item, result: Sweep) -> None:
+    account, resource = layout.purse_owner(key)
+    result.purses += 1
+    try:
+        purse = await store.purse(account, resource)
+        if purse is None:
+            return
+        purse = await settle(store, purse, await ended(store, purse))
+        oldest_ms = store.now_ms() - HOLD_LIFETIME_MS
+        if abandoned := [hold_id for hold_id in purse.holds if id_ms(hold_id) < oldest_ms]:
+            for hold_id in abandoned:
+                was_open = await expire(store, account, hold_id, purse.holds[hold_id])
+                result.expired += was_open
+            purse = await settle(store, purse, await ended(store, purse))
+        if not purse.holds:
+            with suppress(ConditionFailed):
+                await store.update(unmark_update(purse.key))
+        elif resource is None:
+            result.open_holds += len(purse.holds)
+    except (TableError, Unavailable, ValueError) as error:
+        result.failures += 1
+        log.error("a purse was not swept", extra={"account": account, "cause": str(error)})
