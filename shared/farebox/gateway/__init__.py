@@ -1,0 +1,1 @@
+"""The ASGI app: admit, forward, relay, settle."""

@@ -1,0 +1,109 @@
+"""Deciding whether a request may reach a provider. Nothing is served unheld."""
+
+from dataclasses import dataclass
+
+from farebox.gateway.content import read_content
+from farebox.gateway.exchange import Exchange
+from farebox.gateway.parts import Parts
+from farebox.gateway.plan import Plan, make_plan
+from farebox.gateway.refusals import Refusal
+from farebox.gateway.shortfalls import refusal_for
+from farebox.ledger.callers import Caller
+from farebox.ledger.dynamo import Busy
+from farebox.ledger.holding import Hold, Stale, count_request, place_hold
+from farebox.ledger.shortfall import Cause, Shortfall, shortfall_of
+from farebox.wire.protocols import Protocol
+
+_MAX_REREADS = 10
+
+
+@dataclass(slots=True)
+class Admitted:
+    plan: Plan
+    hold: Hold | None
+    deadline_ms: int
+
+
+async def authenticate(parts: Parts, exchange: Exchange) -> Caller:
+    """Checks the key against the table."""
+    secret_hash = exchange.secret_hash()
+    return _entitled(parts, exchange, await parts.callers.fresh(secret_hash) if secret_hash else None)
+
+
+async def admit(parts: Parts, exchange: Exchange, protocol: Protocol) -> Admitted:
+    """A cached caller is trusted for as long as the request heads for a hold, since the hold checks its epoch."""
+    cached = parts.callers.cached(exchange.secret_hash() or "") if protocol.billed else None
+    if cached and _objection(parts, cached) is None:
+        caller = _entitled(parts, exchange, cached)
+    else:
+        caller = await authenticate(parts, exchange)
+    try:
+        content = await read_content(exchange)
+    except Refusal:
+        await authenticate(parts, exchange)
+        raise
+    deadline_ms = exchange.deadline_ms(parts.store.now_ms())
+
+    for _ in range(_MAX_REREADS):
+        plan = None
+        try:
+            plan = await make_plan(parts, caller.key, protocol, content)
+            return Admitted(plan, await _cover(parts, exchange, caller, plan), deadline_ms)
+        except Stale:
+            caller = await authenticate(parts, exchange)
+        except Refusal:
+            if caller is not cached:
+                raise
+            caller = await authenticate(parts, exchange)
+            if caller.account.epoch == cached.account.epoch:
+                raise
+        except Shortfall as shortfall:
+            billed_plan = plan if protocol.billed else None
+            if shortfall.purse.resource is not None:  # The account's purse, which has the epoch, was not reached.
+                epoch = caller.account.epoch
+                caller = await authenticate(parts, exchange)
+                if caller.account.epoch != epoch:
+                    continue
+                shortfall = _first_of(parts, shortfall, caller, billed_plan)
+            raise refusal_for(shortfall, billed_plan, parts.store.now_ms()) from None
+    raise Busy("the account's terms keep changing")
+
+
+async def _cover(parts: Parts, exchange: Exchange, caller: Caller, plan: Plan) -> Hold | None:
+    protocol = plan.demand.protocol
+    exchange.log_fields["route"] = plan.route
+    if not protocol.billed:
+        await count_request(parts.store, caller)
+        return None
+    details = {"model": plan.candidates[0].model.id, "protocol": protocol.name, "request_id": exchange.request_id}
+    return await place_hold(parts.store, caller, plan.hold_nanos, **details)
+
+
+def _first_of(parts: Parts, of_resource: Shortfall, caller: Caller, plan: Plan | None) -> Shortfall:
+    """Waiting for the resource is no use to a caller whose account has no credit."""
+    of_account = plan and shortfall_of(caller.account, plan.hold_nanos, parts.store.now_ms())
+    return of_account if of_account and of_account.cause is Cause.NO_CREDIT else of_resource
+
+
+def _entitled(parts: Parts, exchange: Exchange, caller: Caller | None) -> Caller:
+    if caller is None:
+        raise _bad_key("the key is missing or unknown")
+    exchange.log_fields |= {"account": caller.account.account, "resource": caller.key.resource, "key_id": caller.key.id}
+    if objection := _objection(parts, caller):
+        raise objection
+    return caller
+
+
+def _objection(parts: Parts, caller: Caller) -> Refusal | None:
+    if (status := caller.key.status(parts.store.now_ms())) != "active":
+        return _bad_key(f"the key is {status}")
+    for purse in (caller.account, caller.resource):
+        if purse.terms.status != "active":
+            message = f"This key's {purse.scope} is {purse.terms.status}. Ask the operator about it."
+            return Refusal(f"{purse.scope}_inactive", message)
+    return None
+
+
+def _bad_key(note: str) -> Refusal:
+    message = "The API key is missing or not valid. Send a current one as `Authorization: Bearer` or `x-api-key`."
+    return Refusal("invalid_api_key", message, note=note)

@@ -1,0 +1,111 @@
+"""The gateway as an ASGI app."""
+
+import traceback
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from functools import partial
+
+from farebox.catalog import Catalog
+from farebox.errors import Unavailable
+from farebox.gateway.admission import admit
+from farebox.gateway.content import CallerLeft
+from farebox.gateway.exchange import Exchange, Message, Receive, Send
+from farebox.gateway.forward import forward
+from farebox.gateway.funds import show_credits, show_generation
+from farebox.gateway.generation import Generation
+from farebox.gateway.host import Host
+from farebox.gateway.listing import list_models, show_model
+from farebox.gateway.openapi import show_openapi
+from farebox.gateway.parts import Parts
+from farebox.gateway.refusals import Refusal
+from farebox.gateway.upstream import open_upstream
+from farebox.ledger.connect import open_store
+from farebox.ledger.dynamo import TableError
+from farebox.telemetry import Metric, log, measured
+from farebox.wire.protocols import PROTOCOLS, Protocol
+
+Handler = Callable[..., Awaitable[None]]
+
+
+async def generate(parts: Parts, exchange: Exchange, protocol: Protocol) -> None:
+    admitted = await admit(parts, exchange, protocol)
+    await forward(Generation(parts, exchange, admitted))
+
+
+async def show_health(parts: Parts, exchange: Exchange) -> None:
+    await exchange.respond_json({"status": "ok"})
+
+
+_ROUTES: dict[str, tuple[str, Handler]] = {
+    **{f"/v1{protocol.path}": ("POST", partial(generate, protocol=protocol)) for protocol in PROTOCOLS},
+    "/v1/models": ("GET", list_models),
+    "/v1/credits": ("GET", show_credits),
+    "/openapi.json": ("GET", show_openapi),
+    "/health": ("GET", show_health),
+}
+_ROUTES_WITH_ID: dict[str, Handler] = {"/v1/models/": show_model, "/v1/generations/": show_generation}
+
+
+async def handle(parts: Parts, scope: Message, receive: Receive, send: Send) -> None:
+    """Serve one HTTP request."""
+    exchange = Exchange(scope, receive, send, parts.host, "req_" + parts.store.new_id())
+    try:
+        return await _dispatch(parts, exchange)
+    except CallerLeft:
+        return None
+    except Refusal as error:
+        refusal = error
+    except (TableError, Unavailable) as error:
+        message = "The ledger cannot be reached, and nothing is served without it. Try again shortly."
+        refusal = Refusal("ledger_unavailable", message, note=str(error))
+    except Exception as error:
+        # The exception's own text is left out, since it may quote a prompt.
+        details = {"error": type(error).__name__, "trace": traceback.format_tb(error.__traceback__)}
+        log.error("failed", extra=exchange.log_fields | details | measured({Metric.GATEWAY_ERRORS: 1}))
+        refusal = Refusal("internal_error", "Something went wrong on our side. Tell the operator the request id.")
+    if not exchange.has_started:
+        code = refusal.code or "invalid_request"
+        fields = {"status": refusal.status, "code": code, "reason": str(refusal), "note": refusal.note}
+        log.info("refused", extra=exchange.log_fields | fields | measured({Metric.REFUSALS: 1}, code))
+        await exchange.refuse(refusal)
+    return None
+
+
+def _dispatch(parts: Parts, exchange: Exchange) -> Awaitable[None]:
+    path = exchange.scope["path"]
+    method, handler = _ROUTES.get(path) or _ROUTES.get(path.removesuffix("/")) or ("GET", None)
+    arguments = []
+    for prefix, by_id in _ROUTES_WITH_ID.items() if handler is None else ():
+        if path.startswith(prefix):
+            handler, arguments = by_id, [path.removeprefix(prefix)]
+    if handler is None:
+        advice = "The OpenAI SDK's base URL ends in /v1 and the Anthropic SDK's does not"
+        raise Refusal("not_found", f"There is no such endpoint. {advice}; GET /openapi.json lists the endpoints.")
+    if exchange.scope["method"] != method:
+        exchange.response_headers.append((b"allow", method.encode()))
+        raise Refusal("method_not_allowed", f"Use {method} on this endpoint.")
+    return handler(parts, exchange, *arguments)
+
+
+class App:
+    """Connects as the environment says, on the first request unless `connect` has been called."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._host = Host.from_environment()
+        self._connections = AsyncExitStack()
+        self._parts: Parts | None = None
+
+    async def connect(self) -> Parts:
+        if self._parts is None:
+            store = await self._connections.enter_async_context(open_store())
+            upstream = await self._connections.enter_async_context(open_upstream(self._host))
+            self._parts = Parts(self._catalog, store, upstream, self._host)
+        return self._parts
+
+    async def disconnect(self) -> None:
+        self._parts = None
+        await self._connections.aclose()
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        await handle(self._parts or await self.connect(), scope, receive, send)

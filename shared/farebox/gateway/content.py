@@ -1,0 +1,74 @@
+"""Receiving a request's body, and inflating it, within the size limit."""
+
+import asyncio
+import gzip
+import io
+import sys
+import zlib
+
+from farebox.gateway.exchange import Exchange
+from farebox.gateway.refusals import Refusal
+from farebox.wire.body import MAX_BODY_BYTES
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_RECEIVE_SECONDS = 300
+_INFLATE_BYTES = 1 << 20
+
+
+class CallerLeft(Exception):
+    """The caller hung up before its request was whole."""
+
+
+def too_large() -> Refusal:
+    return Refusal("request_too_large", f"The body is over the limit of {MAX_BODY_BYTES:,} bytes. Send less at once.")
+
+
+async def read_content(exchange: Exchange) -> bytes | bytearray:
+    length = exchange.headers.get(b"content-length", b"").strip()
+    if length.isdigit() and (len(length) > 18 or int(length) > MAX_BODY_BYTES):
+        raise too_large()
+    encoding = exchange.headers.get(b"content-encoding", b"").strip().lower()
+    if encoding not in (b"", b"identity", b"gzip", b"x-gzip", b"zstd"):
+        raise Refusal("unsupported_encoding", "Send the body uncompressed, or with Content-Encoding gzip or zstd.")
+    try:
+        async with asyncio.timeout(_RECEIVE_SECONDS):
+            content = await _receive(exchange)
+    except TimeoutError:
+        raise Refusal(
+            "request_timeout", f"The body did not arrive within {_RECEIVE_SECONDS} s. Send it again."
+        ) from None
+    return content if encoding in (b"", b"identity") else await asyncio.to_thread(_inflate, content, encoding.decode())
+
+
+async def _receive(exchange: Exchange) -> bytes | bytearray:
+    content = bytearray()
+    while True:
+        message = await exchange.receive()
+        if message["type"] == "http.disconnect":
+            raise CallerLeft
+        chunk: bytes = message.get("body", b"")
+        if len(content) + len(chunk) > MAX_BODY_BYTES:
+            raise too_large()
+        if not content and not message.get("more_body"):
+            return chunk
+        content += chunk
+        if not message.get("more_body"):
+            return content
+
+
+def _inflate(compressed: bytes | bytearray, encoding: str) -> bytearray:
+    content = bytearray()
+    source = io.BytesIO(compressed)
+    try:
+        with zstd.ZstdFile(source) if encoding == "zstd" else gzip.GzipFile(fileobj=source) as file:
+            while chunk := file.read(_INFLATE_BYTES):
+                content += chunk
+                if len(content) > MAX_BODY_BYTES:
+                    raise too_large()
+    except (OSError, EOFError, zlib.error, zstd.ZstdError):
+        raise Refusal("invalid_json", f"The body is not valid {encoding}, which its Content-Encoding names.") from None
+    return content

@@ -1,0 +1,29 @@
+"""What a caller may read of its own money."""
+
+from farebox.gateway.admission import authenticate
+from farebox.gateway.exchange import Exchange
+from farebox.gateway.parts import Parts
+from farebox.gateway.refusals import Refusal
+from farebox.ledger.changes import read_purse
+from farebox.ledger.settlement import current
+from farebox.ledger.views import funds_view, generation_events, limits_view, receipt_view
+from farebox.money import usd_text
+
+
+async def show_credits(parts: Parts, exchange: Exchange) -> None:
+    caller = await authenticate(parts, exchange)
+    account = await current(parts.store, caller.account)
+    limits = limits_view(account)
+    if caller.resource.terms.limits:
+        resource = await read_purse(parts.store, account.account, caller.key.resource)
+        limits += limits_view(await current(parts.store, resource))
+    details = {"overdraft_usd": usd_text(account.overdraft), "limits": limits, "expires_at": caller.key.expires_at}
+    await exchange.respond_json({"object": "credits"} | funds_view(account) | details)
+
+
+async def show_generation(parts: Parts, exchange: Exchange, generation_id: str) -> None:
+    caller = await authenticate(parts, exchange)
+    events = await generation_events(parts.store, caller.account.account, generation_id)
+    if not any(event.resource == caller.key.resource for event in events):
+        raise Refusal("not_found", "There is no such generation for this key. Its id is in the response's headers.")
+    await exchange.respond_json(receipt_view(events[-1]))

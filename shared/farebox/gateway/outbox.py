@@ -1,0 +1,108 @@
+"""Frames on their way to a caller. A caller who is slow, or gone, never stops the provider being read."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+
+from farebox.gateway.exchange import Exchange
+
+_HEARTBEAT = b": keep-alive\n\n"
+_MAX_BACKLOG_BYTES = 32 << 20
+_STALL_SECONDS = 30
+_WRITE_BYTES = 1 << 18
+_GRACE_SECONDS = 0.5
+
+
+class Outbox:
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+        self._loop = asyncio.get_running_loop()
+        self._frames: deque[bytes] = deque()
+        self._backlog_bytes = 0
+        self._deferred: list[bytes] = []
+        self._grace: asyncio.TimerHandle | None = None
+        self._is_closed = False
+        self._arrived = asyncio.Event()
+        self._sent = asyncio.Event()
+        self._last_frame_at = self._loop.time()
+        self._heartbeat = self._loop.call_later(exchange.host.heartbeat_seconds, self._beat)
+        self._writer = self._loop.create_task(self._write())
+        self.has_dropped = False  # The caller fell too far behind, and has lost frames.
+
+    def put(self, frame: bytes) -> None:
+        if self._deferred:
+            self._release()
+        if not self.has_dropped:
+            self._enqueue(frame)
+
+    def defer(self, frame: bytes) -> None:
+        """Keep back, for a moment, a frame that may prove the last: that one must follow the end event."""
+        self._deferred.append(frame)
+        self._grace = self._grace or self._loop.call_later(_GRACE_SECONDS, self._release)
+
+    def keep_deferred(self) -> None:
+        """Until the next `put`, or `close`."""
+        if self._grace:
+            self._grace.cancel()
+            self._grace = None
+
+    @property
+    def is_full(self) -> bool:
+        return self._backlog_bytes > _MAX_BACKLOG_BYTES
+
+    async def make_room(self) -> None:
+        while self.is_full:
+            self._sent.clear()
+            try:
+                await asyncio.wait_for(self._sent.wait(), _STALL_SECONDS)
+            except TimeoutError:
+                self.has_dropped = True
+                self._frames.clear()
+                self._backlog_bytes = 0
+
+    async def close(self, last: bytes, seconds: float) -> None:
+        self._release()
+        self._enqueue(last)
+        self._is_closed = True
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._writer, max(seconds, 1))
+
+    def abandon(self) -> None:
+        self.keep_deferred()
+        self._heartbeat.cancel()
+        self._writer.cancel()
+
+    def _release(self) -> None:
+        self.keep_deferred()
+        deferred, self._deferred = self._deferred, []
+        for frame in deferred:
+            self.put(frame)
+
+    def _enqueue(self, frame: bytes) -> None:
+        self._frames.append(frame)
+        self._backlog_bytes += len(frame)
+        self._last_frame_at = self._loop.time()
+        self._arrived.set()
+
+    def _beat(self) -> None:
+        seconds = self._exchange.host.heartbeat_seconds
+        if self._loop.time() >= self._last_frame_at + seconds - 0.01 and not self._is_closed:
+            self._enqueue(_HEARTBEAT)
+        if not self._is_closed:
+            self._heartbeat = self._loop.call_at(self._last_frame_at + seconds, self._beat)
+
+    async def _write(self) -> None:
+        frames = self._frames
+        more = True
+        while more:
+            if not frames:
+                self._arrived.clear()
+                await self._arrived.wait()
+            batch, size = [], 0
+            while frames and size < _WRITE_BYTES:
+                batch.append(frames.popleft())
+                size += len(batch[-1])
+            self._backlog_bytes -= size
+            more = bool(frames) or not self._is_closed
+            await self._exchange.send({"type": "http.response.body", "body": b"".join(batch), "more_body": more})
+            self._sent.set()
