@@ -20,9 +20,9 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 
-import zstandard
 from aiohttp import web
 
+from farebox.gateway.content import zstd
 from farebox.local.loopback import LoopbackServer
 from farebox.local.replies import PROTOCOLS, STREAMED_PROTOCOLS, Answer, frame
 from tests.support.waiting import wait_until
@@ -163,7 +163,7 @@ class FakeProvider:
 
 def _compressed(steps, encoding):
     if encoding == "zstd":
-        compressor, flush = zstandard.ZstdCompressor().compressobj(), zstandard.COMPRESSOBJ_FLUSH_BLOCK
+        compressor, flush = zstd.ZstdCompressor(), zstd.ZstdCompressor.FLUSH_BLOCK
     else:
         compressor, flush = zlib.compressobj(wbits={"gzip": 31, "deflate": 15}[encoding]), zlib.Z_SYNC_FLUSH
     for step in steps:

@@ -1,0 +1,98 @@
+"""`farebox key`."""
+
+from typing import Annotated
+
+import typer
+
+from farebox.cli.limits import Account
+from farebox.cli.output import JsonOption, YesOption, confirm, print_table, show
+from farebox.cli.target import on_ledger
+from farebox.ledger.store import Store
+from farebox.ledger.terms import DEFAULT_RESOURCE
+from farebox.ledger.views import Json
+from farebox.operations import keys
+from farebox.operations.typed import parse_span
+
+app = typer.Typer(help="The keys that callers present.", no_args_is_help=True)
+
+KeyId = Annotated[str, typer.Argument(metavar="KEY_ID", show_default=False)]
+Name = Annotated[str | None, typer.Option(metavar="TEXT", help="A label for your own use.")]
+Models = Annotated[
+    list[str] | None, typer.Option(metavar="PATTERNS", help="Such as 'openai/*'; repeat it, or use commas.")
+]
+Expires = Annotated[str | None, typer.Option(metavar="WHEN", help="The last day (UTC), a time, 30d, or `never`.")]
+
+
+@app.command()
+@on_ledger
+async def create(
+    store: Store,
+    account: Account,
+    resource: Annotated[str, typer.Option(metavar="NAME")] = DEFAULT_RESOURCE,
+    models: Models = None,
+    expires: Expires = None,
+    name: Name = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Issue a key. It is shown this once."""
+    allowed = _patterns(models) if models else None
+    expires_ms = None if expires is None else _expiry_ms(store, expires)
+    created = await keys.create_key(store, account, resource, name=name, models=allowed, expires_ms=expires_ms)
+    show(created, as_json, _print_created)
+
+
+@app.command("list")
+@on_ledger
+async def list_all(store: Store, account: Account, as_json: JsonOption = False) -> None:
+    """An account's keys."""
+    show(await keys.list_keys(store, account), as_json, _print_keys)
+
+
+@app.command()
+@on_ledger
+async def update(
+    store: Store,
+    key_id: KeyId,
+    models: Models = None,
+    expires: Expires = None,
+    name: Name = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Change a key's models, expiry or name, from its next request."""
+    updated = await keys.update_key(
+        store,
+        key_id,
+        name=... if name is None else name or None,
+        models=_patterns(models) if models else ...,
+        expires_ms=... if expires is None else _expiry_ms(store, expires),
+    )
+    show(updated, as_json, lambda key: _print_keys([key]))
+
+
+@app.command()
+@on_ledger
+async def revoke(store: Store, key_id: KeyId, yes: YesOption = False, as_json: JsonOption = False) -> None:
+    """End a key for good. Its very next request fails."""
+    account, _ = await keys.find_key(store, key_id)
+    confirm(f"Revoke {key_id} of {account!r}? This cannot be undone.", yes)
+    show(await keys.revoke_key(store, key_id), as_json, lambda key: _print_keys([key]))
+
+
+def _patterns(texts: list[str]) -> list[str]:
+    return [pattern.strip() for text in texts for pattern in text.split(",")]
+
+
+def _expiry_ms(store: Store, text: str) -> int | None:
+    return None if text == "never" else parse_span(text, store.now_ms(), ahead=True)[1]
+
+
+def _print_created(key: Json) -> None:
+    print(f"Key {key['id']} of {key['account']}. It is not stored, so copy it now:\n\n  {key['key']}")
+
+
+def _print_keys(views: list[Json]) -> None:
+    rows = [
+        [key["id"], key["name"], key["resource"], key["status"], ", ".join(key["models"] or ["*"]), key["expires_at"]]
+        for key in views
+    ]
+    print_table(["Key", "Name", "Resource", "Status", "Models", "Expires"], rows)

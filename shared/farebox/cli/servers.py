@@ -1,0 +1,51 @@
+"""`farebox dev` and `farebox serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from farebox.cli.output import JsonOption
+from farebox.cli.target import DEFAULT_STATE, LocalOption, StackOption, StateOption, select_target
+
+Port = Annotated[int, typer.Option(min=0, max=65535)]
+
+
+def dev(
+    port: Port = 8787,
+    catalog: Annotated[Path | None, typer.Option(metavar="FILE", help="Served beside the demo models.")] = None,
+    state: Annotated[Path, typer.Option(metavar="DIR", help="Where the tables are kept.")] = DEFAULT_STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """Run the whole system on loopback, with no AWS account or provider key.
+
+    \b
+    Examples:
+      farebox dev
+      OPENAI_API_KEY=sk-... farebox dev --port 9000
+    """
+    from farebox.local.dev import run
+
+    run(port, catalog, state, as_json)
+
+
+def serve(
+    host: str = "127.0.0.1",
+    port: Port = 8787,
+    catalog: Annotated[Path, typer.Option(metavar="FILE", envvar="FAREBOX_CATALOG")] = Path("catalog.toml"),
+    as_json: JsonOption = False,
+    stack: StackOption = None,
+    local: LocalOption = False,
+    state: StateOption = DEFAULT_STATE,
+) -> None:
+    """Run the gateway alone, on existing tables. Its log is JSON lines on standard error.
+
+    \b
+    Example:
+      farebox serve --stack farebox --port 8080
+    """
+    from farebox.catalog import load_catalog
+    from farebox.gateway import server
+
+    select_target(stack, local, state)
+    server.serve(load_catalog(catalog), host, port)

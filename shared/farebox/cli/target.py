@@ -1,0 +1,96 @@
+"""Which ledger a command works on. It is never guessed."""
+
+import asyncio
+import inspect
+import json
+import os
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from farebox.errors import Invalid, NotFound
+
+DEFAULT_STATE = Path(".farebox")
+
+_PANEL = "Which ledger"
+StackOption = Annotated[
+    str | None, typer.Option("--stack", metavar="NAME", help="A deployed stack.", rich_help_panel=_PANEL)
+]
+LocalOption = Annotated[bool, typer.Option("--local", help="A running `farebox dev`.", rich_help_panel=_PANEL)]
+StateOption = Annotated[
+    Path, typer.Option("--state", metavar="DIR", help="That `dev`'s folder.", rich_help_panel=_PANEL)
+]
+
+# A stack's outputs, and the variables that they stand for.
+_OUTPUTS = {
+    "LedgerTable": "FAREBOX_LEDGER_TABLE",
+    "StateTable": "FAREBOX_STATE_TABLE",
+    "UploadBucket": "FAREBOX_UPLOAD_BUCKET",
+    "GatewayLogGroup": "FAREBOX_LOG_GROUP",
+}
+
+
+def select_target(stack: str | None, local: bool, state: Path = DEFAULT_STATE) -> None:
+    """Point the environment at the ledger that the options name."""
+    if stack and local:
+        raise Invalid("give --stack or --local, not both")
+    if stack or local:
+        for name in (*_OUTPUTS.values(), "FAREBOX_STACK", "FAREBOX_LOG_FILE"):
+            os.environ.pop(name, None)
+    if stack:
+        os.environ.update(_stack_environment(stack))
+    elif local:
+        from farebox.local.environment import use_local_cloud
+
+        try:
+            use_local_cloud(json.loads((state / "dev.json").read_bytes())["env"])
+        except OSError:
+            raise NotFound(f"no `farebox dev` is running on {state}: start one, or give its --state") from None
+    elif not (os.environ.get("FAREBOX_LEDGER_TABLE") and os.environ.get("FAREBOX_STATE_TABLE")):
+        raise Invalid("say which ledger: --local, --stack NAME, or FAREBOX_LEDGER_TABLE and FAREBOX_STATE_TABLE")
+
+
+def _stack_environment(stack: str) -> dict[str, str]:
+    import boto3
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    try:
+        session = boto3.Session(region_name=os.environ.get("AWS_REGION"))
+        outputs = session.client("cloudformation").describe_stacks(StackName=stack)["Stacks"][0].get("Outputs", [])
+    except (BotoCoreError, ClientError) as error:
+        raise NotFound(f"cannot read stack {stack!r}: {error}") from None
+    found = {
+        _OUTPUTS[output["OutputKey"]]: output["OutputValue"] for output in outputs if output["OutputKey"] in _OUTPUTS
+    }
+    if "FAREBOX_LEDGER_TABLE" not in found:
+        raise Invalid(
+            f"stack {stack!r} has no LedgerTable output: it is not Farebox, or its deployment has not finished"
+        )
+    return found | {"FAREBOX_STACK": stack}
+
+
+def on_ledger(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
+    """Make `async def command(store, ...)` a command that also takes the options that choose a ledger."""
+
+    @wraps(command)
+    def run(*, stack: str | None, local: bool, state: Path, **options: Any) -> None:
+        select_target(stack, local, state)
+        from farebox.ledger.connect import open_store
+
+        async def with_store() -> None:
+            async with open_store() as store:
+                await command(store, **options)
+
+        asyncio.run(with_store())
+
+    added = {"stack": (StackOption, None), "local": (LocalOption, False), "state": (StateOption, DEFAULT_STATE)}
+    parameters = list(inspect.signature(command).parameters.values())[1:] + [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        for name, (annotation, default) in added.items()
+    ]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

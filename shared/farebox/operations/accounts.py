@@ -1,0 +1,88 @@
+"""Accounts, and the resources that belong to them."""
+
+from collections.abc import AsyncIterator
+
+from farebox.errors import Conflict
+from farebox.ledger import layout
+from farebox.ledger.changes import Change, blank_event, commit, read_purse
+from farebox.ledger.dynamo import ConditionFailed, Item
+from farebox.ledger.purse import Purse
+from farebox.ledger.store import Store
+from farebox.ledger.terms import DEFAULT_RESOURCE, Terms
+from farebox.ledger.together import together
+from farebox.ledger.views import Json
+from farebox.operations.checks import check_text
+from farebox.operations.terms import Amendment, amended, describe, has_same_terms, require_open
+
+
+async def create_account(store: Store, name: str, settings: Amendment | None = None, *, exist_ok: bool = False) -> Json:
+    """With `exist_ok`, an account that is already there with these settings is no error."""
+    check_text("an account's name", name)
+    terms = amended(Terms(), settings or Amendment(), is_account=True, version=1, since_ms=1)
+    event = blank_event(store, name, store.new_id(), 1).but(type="account.created", terms=terms)
+    if await anext(store.query(store.ledger, name, page_size=1), None) is None:
+        purses = [Purse.opened(name, None, terms, 1), Purse.opened(name, DEFAULT_RESOURCE, Terms(), 1)]
+        try:
+            await store.transact(event=event, new=[purse.to_item() for purse in purses], puts=layout.records_of(event))
+            return await describe(store, purses[0])
+        except ConditionFailed:
+            exist_ok = exist_ok or await store.event(name, event.entry) is not None
+    existing = await store.purse(name)
+    if existing is None:
+        raise Conflict(f"account {name!r} is in the Ledger but not in State: run `farebox ledger rebuild`")
+    if not (exist_ok and has_same_terms(existing.terms, terms)):
+        raise Conflict(f"account {name!r} already exists")
+    return await describe(store, existing)
+
+
+async def create_resource(
+    store: Store, account: str, name: str, settings: Amendment | None = None, *, exist_ok: bool = False
+) -> Json:
+    check_text("a resource's name", name)
+
+    async def plan(change: Change) -> None:
+        require_open(change.account)
+        terms = amended(Terms(), settings or Amendment(), is_account=False, version=change.number, since_ms=1)
+        if existing := await store.purse(account, name):
+            if exist_ok and has_same_terms(existing.terms, terms):
+                return
+            raise Conflict(f"account {account!r} already has a resource {name!r}")
+        change.record("resource.created", resource=name, terms=terms)
+        change.new_items.append(Purse.opened(account, name, terms, change.number).to_item())
+
+    await commit(store, account, plan)
+    return await show(store, account, name)
+
+
+async def show(store: Store, account: str, resource: str | None = None) -> Json:
+    return await describe(store, await read_purse(store, account, resource))
+
+
+async def account_names(store: Store, after: str = "", limit: int | None = None) -> list[str]:
+    items = store.query(store.state, layout.DIRECTORY, after, page_size=limit and limit + 1)
+    return [item["sk"] for item in await page(items, after, limit)]
+
+
+async def list_accounts(store: Store, after: str = "", limit: int | None = None) -> list[Json]:
+    """By name, from the one after `after`."""
+    keys = [layout.purse_key(name) for name in await account_names(store, after, limit)]
+    purses = sorted(map(Purse.from_item, await store.get_many(store.state, keys)), key=lambda purse: purse.account)
+    return await together(describe(store, purse) for purse in purses)
+
+
+async def list_resources(store: Store, account: str, after: str = "", limit: int | None = None) -> list[Json]:
+    await read_purse(store, account)
+    start = layout.purse_key(account, after)["sk"] if after else ""
+    items = await page(store.state_items(layout.partition(account), layout.RESOURCE_PREFIX, start), start, limit)
+    return await together(describe(store, Purse.from_item(item)) for item in items)
+
+
+async def page(items: AsyncIterator[Item], after: str, limit: int | None) -> list[Item]:
+    """Up to `limit` items, less the one whose sort key is `after`."""
+    taken = []
+    async for item in items:
+        if item["sk"] != after:
+            taken.append(item)
+        if len(taken) == limit:
+            break
+    return taken

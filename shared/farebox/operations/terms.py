@@ -1,0 +1,114 @@
+"""Changing the limits and lifecycle of an account or a resource: one mechanism for both."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from types import EllipsisType
+
+from msgspec.structs import replace
+
+from farebox.errors import Conflict, Invalid
+from farebox.ledger.changes import Change, commit, read_purse
+from farebox.ledger.purse import Purse
+from farebox.ledger.purse_updates import add_terms
+from farebox.ledger.settlement import current
+from farebox.ledger.store import Store
+from farebox.ledger.terms import MAX_OPEN_HOLDS, Limit, LimitKind, Status, Terms
+from farebox.ledger.views import Json, funds_view, limits_view, plain
+from farebox.money import usd_text
+from farebox.operations.checks import check_usd
+
+_EVENTS: dict[Status, str] = {"active": "resumed", "suspended": "suspended", "closed": "closed"}
+
+
+@dataclass(frozen=True)
+class Amendment:
+    """What to change; `...` leaves a setting alone. Each kind in `limits` is replaced whole, so () removes it."""
+
+    limits: Mapping[LimitKind, Sequence[Limit]] = field(default_factory=dict)
+    overdraft_usd: Decimal | EllipsisType = ...
+    max_open_holds: int | EllipsisType = ...
+    low_balance_usd: Decimal | EllipsisType | None = ...
+    status: Status | EllipsisType = ...
+
+
+def amended(terms: Terms, amendment: Amendment, *, is_account: bool, version: int, since_ms: int) -> Terms:
+    """A limit that keeps its kind and period keeps its beginning, and so what it has counted."""
+    before = {limit.name: limit for limit in terms.limits}
+    limits = [limit for limit in terms.limits if limit.kind not in amendment.limits]
+    for kind, wanted in amendment.limits.items():
+        for limit in wanted:
+            assert limit.kind == kind
+            _check_limit(limit, is_account)
+            if limit.name in (other.name for other in limits):
+                raise Invalid(f"there are two limits named {limit.name}: give each period once")
+            begun = before.get(limit.name) or replace(limit, since_version=version, since_ms=since_ms)
+            limits.append(replace(begun, amount=limit.amount))
+    settings = {name: value for name, value in vars(amendment).items() if value is not ...}
+    terms = replace(terms, **settings | {"limits": tuple(sorted(limits, key=lambda limit: limit.name))})
+    check_usd("the overdraft", terms.overdraft_usd)
+    if terms.low_balance_usd is not None:
+        check_usd("the low balance threshold", terms.low_balance_usd)
+        if not is_account:
+            raise Invalid("only an account has a balance, and so a low balance threshold")
+    if not 1 <= terms.max_open_holds <= MAX_OPEN_HOLDS:
+        raise Invalid(f"the cap on open holds must be from 1 to {MAX_OPEN_HOLDS}")
+    return terms
+
+
+def _check_limit(limit: Limit, is_account: bool) -> None:
+    if limit.kind not in ("requests", "spend_cap" if is_account else "budget"):
+        raise Invalid("an account takes spend caps and a resource takes budgets; both take request rate limits")
+    if limit.kind != "requests":
+        check_usd("a limit", limit.amount)
+    elif not (limit.amount.is_finite() and 1 <= limit.amount <= 10**12 and limit.amount % 1 == 0):
+        raise Invalid("a rate limit must be a whole number of requests, at least 1")
+
+
+async def amend(store: Store, account: str, resource: str | None, amendment: Amendment) -> Json:
+    """Takes effect on the next request. Repeating it changes nothing."""
+
+    async def plan(change: Change) -> None:
+        purse = change.account if resource is None else await read_purse(store, account, resource)
+        # A new limit must begin after every charge so far, and under load more keep landing.
+        since_ms = max(store.now_ms(), purse.last_charge_ms + 1) + 25 * change.attempt**2
+        terms = amended(purse.terms, amendment, is_account=resource is None, version=change.number, since_ms=since_ms)
+        if terms == purse.terms:
+            return
+        require_open(purse)
+        action = "updated" if terms.status == purse.terms.status else _EVENTS[terms.status]
+        change.record(f"{purse.scope}.{action}", resource=resource, terms=terms)
+        add_terms(change.update(purse), purse, terms, change.number)
+        change.bump_epoch()
+
+    await commit(store, account, plan)
+    return await describe(store, await read_purse(store, account, resource))
+
+
+def require_open(purse: Purse) -> None:
+    if purse.terms.status == "closed":
+        raise Conflict(f"{purse.scope} {purse.resource or purse.account!r} is closed, and closing is final")
+
+
+def has_same_terms(one: Terms, other: Terms) -> bool:
+    def bare(terms: Terms) -> Terms:
+        return replace(terms, limits=tuple(Limit(limit.kind, limit.amount, limit.period) for limit in terms.limits))
+
+    return bare(one) == bare(other)
+
+
+async def describe(store: Store, purse: Purse) -> Json:
+    """With every charge so far, whether or not settlement has applied it yet."""
+    purse = await current(store, purse)
+    view: Json = {"account": purse.account}
+    if purse.resource is None:
+        view |= funds_view(purse) | {"low_balance_usd": plain(purse.terms.low_balance_usd)}
+    else:
+        view["resource"] = purse.resource
+    return view | {
+        "status": purse.terms.status,
+        "limits": limits_view(purse),
+        "overdraft_usd": usd_text(purse.overdraft),
+        "open_holds": len(purse.holds),
+        "max_open_holds": purse.terms.max_open_holds,
+    }
