@@ -166,9 +166,7 @@ def _revisit(file: CatalogFile, model: Model, choices: Choices, today: date) -> 
         values["long_context",] = None
     values |= {("as_of",): today, ("priced_as",): priced_as}
     file.set_values({("models", model.id, "price", *keys): value for keys, value in values.items()})
-    price = file.catalog().models[model.id].entry.price
-    assert price
-    report = _report(model.id, "repriced", listing, price, listed.notes)
+    report = _report(model.id, "repriced", listing, listed.price, listed.notes)
     return report | {"changes": [change.as_json() for change in changes]}
 
 

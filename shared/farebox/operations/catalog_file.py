@@ -18,11 +18,12 @@ from farebox.errors import Conflict, Invalid
 
 
 class CatalogFile:
-    """Edits gather in `text`; `save` writes them all or none."""
+    """Edits gather here; `save` writes them all or none."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.text = self._saved_text = self._read()
+        self._values: dict[tuple[str, ...], Any] = {}
         first_ending = re.search(r"\r\n|\r|\n", self.text)
         self._newline = first_ending[0] if first_ending else "\n"
 
@@ -40,6 +41,10 @@ class CatalogFile:
 
     def set_values(self, values: dict[tuple[str, ...], Any]) -> None:
         """Each key is a path from the top of the file. None removes the value."""
+        self._values |= values
+
+    def _apply_values(self) -> None:
+        """Once for all of them, since tomlkit is slow to read a large file."""
         body = self.text.removeprefix("\ufeff")
         mark = self.text.removesuffix(body)
         is_uniform = body.replace(self._newline, "\n").replace("\n", self._newline) == body
@@ -49,7 +54,7 @@ class CatalogFile:
             document = tomlkit.parse(body)
             if document.as_string() != body:
                 raise TOMLKitError
-            for (*parents, key), value in values.items():
+            for (*parents, key), value in self._values.items():
                 table: Any = document
                 for parent in parents:
                     if parent not in table:
@@ -65,6 +70,8 @@ class CatalogFile:
 
     def save(self) -> bool:
         """Whether there was anything to write."""
+        if self._values:
+            self._apply_values()
         if self.text == self._saved_text:
             return False
         self.catalog()

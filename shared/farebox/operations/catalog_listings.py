@@ -1,8 +1,9 @@
 """Finding a model in the data that is bundled with genai-prices. Nothing is fetched."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
 
 from genai_prices import types as source
 from genai_prices.data import providers as price_lists
@@ -47,14 +48,9 @@ def find_listing(provider_name: str, provider: Provider, upstream_model: str, pr
 
 def other_hosts(listing: Listing) -> list[Listing]:
     """The same model wherever else it is sold."""
-    names = (listing.model.id, listing.model.id.rpartition("/")[2])
-    return [
-        Listing(price_list, model)
-        for price_list in price_lists
-        if price_list is not listing.price_list
-        for model in price_list.models
-        if any(_is_named(model, name.lower()) for name in names)
-    ]
+    name = listing.model.id.lower()
+    hosts = (host for each in (name, name.rpartition("/")[2]) for host in _by_name().get(each, ()))
+    return [host for host in hosts if host.price_list is not listing.price_list]
 
 
 def _price_list(provider_name: str, base_url: str) -> source.Provider | None:
@@ -66,28 +62,32 @@ def _price_list(provider_name: str, base_url: str) -> source.Provider | None:
 def _search(own: source.Provider, name: str) -> Listing | None:
     name = name.lower()
     searched = [own, *(_BY_ID[list_id] for list_id in own.fallback_model_providers or ())]
-    candidates = [(price_list, model) for price_list in searched for model in price_list.models]
-    undated = _SNAPSHOT_DATE.sub("", name)
-    tests: tuple[tuple[bool, Callable[[source.ModelInfo], bool]], ...] = (
-        (True, lambda model: _is_named(model, name)),
-        (True, lambda model: model.is_match(name) and _is_named(model, undated)),
-        (False, lambda model: model.is_match(name)),
-    )
-    for exact, fits in tests:
-        for price_list, model in candidates:
-            if fits(model):
-                return Listing(price_list, model, exact, borrowed=price_list is not own)
+    for spelling in (name, _SNAPSHOT_DATE.sub("", name)):
+        for price_list in searched:
+            for listing in _by_name().get(spelling, ()):
+                if listing.price_list is price_list and (spelling == name or listing.model.is_match(name)):
+                    return replace(listing, borrowed=price_list is not own)
+    for price_list in searched:
+        if model := price_list.find_model(name):
+            return Listing(price_list, model, exact=False, borrowed=price_list is not own)
     return None
 
 
-def _is_named(model: source.ModelInfo, name: str) -> bool:
-    return model.id.lower() == name or _spells_out(model.match, name)
+@cache
+def _by_name() -> dict[str, list[Listing]]:
+    """Under each name that an entry spells out in full."""
+    listings: dict[str, list[Listing]] = {}
+    for price_list in price_lists:
+        for model in price_list.models:
+            for name in {model.id.lower(), *_spellings(model.match)}:
+                listings.setdefault(name, []).append(Listing(price_list, model))
+    return listings
 
 
-def _spells_out(clause: source.MatchLogic, name: str) -> bool:
+def _spellings(clause: source.MatchLogic) -> Iterator[str]:
     match clause:
         case source.ClauseOr(clauses):
-            return any(_spells_out(inner, name) for inner in clauses)
+            for inner in clauses:
+                yield from _spellings(inner)
         case source.ClauseEquals(text) | source.ClauseStartsWith(text) | source.ClauseContains(text):
-            return text.lower() == name
-    return False
+            yield text.lower()
