@@ -155,7 +155,7 @@ def test_kill_9_loses_no_key_grant_or_charge(tmp_path):
         operate(tmp_path, "credit", "grant", "demo", "2.50", "--reference", "top-up")
         second_key = operate(tmp_path, "key", "create", "demo").json["key"]
         replies = [chat(first, second_key) for _ in range(5)]
-        first.kill()  # before settlement has caught up
+        first.kill()
     charges = [Decimal(reply.headers["x-farebox-charge-usd"]) for reply in replies]
 
     with Dev(tmp_path, "--port", first.url.rpartition(":")[2]) as second:

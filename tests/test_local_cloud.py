@@ -1,6 +1,7 @@
 """The local cloud and its pump, through boto3."""
 
 import json
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ from farebox.errors import Conflict
 from farebox.local.cloud import Cloud
 from farebox.local.pump import MAX_ATTEMPTS, Pump
 from tests.support.http import call
+from tests.support.processes import Process
 from tests.support.waiting import wait_until
 
 STATE = "StateTable"
@@ -232,3 +234,15 @@ def test_a_started_pump_delivers_what_waited_and_sweeps_on_schedule(own_cloud):
     wait_until(lambda: len(records) == 4 and len(sweeps) > 1)
     pump.stop()
     assert sort_keys(records) == ["before", "before", "during", "during"]
+
+
+def test_records_that_wait_at_a_kill_9_are_delivered_with_their_own_images(tmp_path):
+    script = "import pathlib, time, farebox.local.cloud as c; print(c.Cloud(pathlib.Path()).url); time.sleep(99)"
+    images = [item("purse", note="first"), item("purse", note="second")]
+    with Process([sys.executable, "-u", "-c", script], cwd=tmp_path) as killed:
+        killed.await_ready(lambda: killed.output.endswith("\n"))
+        killed.url = killed.output.strip()
+        assert [send(killed, "PutItem", Item=image).status for image in images] == [200, 200]
+        killed.kill()
+    with Cloud(tmp_path) as cloud:
+        assert [record["dynamodb"]["NewImage"] for record in drained(cloud)] == images
