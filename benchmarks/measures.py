@@ -14,6 +14,7 @@ from benchmarks import bodies
 from benchmarks.gateways import Gateway, Running
 from benchmarks.load import Client, Prompt
 from benchmarks.processes import Failure
+from benchmarks.provider import OPEN_STREAMS
 from benchmarks.stack import Farebox
 
 T = TypeVar("T")
@@ -26,7 +27,6 @@ CPU_LOADS: dict[str, tuple[Callable[[int], bytes], int]] = {
     "image": (partial(bodies.image, 5_000_000), 1),
     "stream": (partial(bodies.chat, 1000, stream=True), 4),
 }
-OPEN_STREAMS = 1000
 _LEDGER_REQUESTS = 10
 
 
@@ -42,7 +42,7 @@ class Run:
 
     def record(self, figure: str, gateway: Gateway, value: float) -> None:
         self.samples[figure][gateway.name].append(value)
-        print(f"  {figure:<14}{gateway.name:<9}{value:10.3f}", file=sys.stderr)
+        print(f"  {figure:<16}{gateway.name:<9}{value:10.3f}", file=sys.stderr)
 
     @contextmanager
     def attempt(self, figure: str) -> Iterator[None]:
@@ -133,7 +133,7 @@ class Run:
             self.record(figure + suffix, farebox, count / _LEDGER_REQUESTS)
 
     async def open_streams(self, farebox: Farebox) -> None:
-        prompt = Prompt(bodies.chat(1000, self.seed, "bench/slow", stream=True))
+        prompt = Prompt(bodies.chat(1000, self.seed, "bench/crowd", stream=True))
         opened_at: list[float] = []
         ended_at: list[float] = []
 
@@ -145,6 +145,7 @@ class Run:
             ended_at.append(time.monotonic())
 
         async with farebox.running() as target, Client(target) as client:
+            began = time.monotonic()
             outcomes = await asyncio.gather(*(stream(client) for _ in range(OPEN_STREAMS)), return_exceptions=True)
             errors = [error for error in outcomes if error]
             self.record("stream-errors", farebox, len(errors))
@@ -153,4 +154,5 @@ class Run:
             if max(opened_at) > min(ended_at):
                 raise Failure("A stream ended before the last one opened, so they were never all open at once")
             self.record("open-streams", farebox, target.process.peak_megabytes())
+            self.record("opening", farebox, max(opened_at) - began)
         await farebox.catch_up()

@@ -53,6 +53,7 @@ FIGURES: dict[str, tuple[str, list[Target]]] = {
     "index-budget": ("  besides: index", []),
     "open-streams": ("Peak MB, 1,000 open streams", [Target(300, under=True)]),
     "stream-errors": ("  streams that failed", [Target(0)]),
+    "opening": ("  seconds to open them all", []),
 }
 
 
