@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+from farebox import uploads
 from farebox.ledger import streams, sweeper
 from farebox.ledger.connect import open_store
 
@@ -20,7 +21,9 @@ def settle(event: dict[str, Any], context: object) -> dict[str, Any]:
 def sweep(event: object, context: object) -> dict[str, int]:
     async def run() -> sweeper.Sweep:
         async with open_store() as store:
-            return await sweeper.sweep(store)
+            result = await sweeper.sweep(store)
+            await uploads.sweep(store, result.other_keys)
+            return result
 
     result = asyncio.run(run())
     if result.failures:

@@ -38,7 +38,7 @@ async def admit(parts: Parts, exchange: Exchange, protocol: Protocol) -> Admitte
     else:
         caller = await authenticate(parts, exchange)
     try:
-        content = await read_content(exchange)
+        content = await read_content(parts, exchange, caller.key.id)
     except Refusal:
         await authenticate(parts, exchange)
         raise

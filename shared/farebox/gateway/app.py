@@ -11,13 +11,14 @@ from farebox.gateway.admission import admit
 from farebox.gateway.content import CallerLeft
 from farebox.gateway.exchange import Exchange, Message, Receive, Send
 from farebox.gateway.forward import forward
-from farebox.gateway.funds import show_credits, show_generation
+from farebox.gateway.funds import show_credits, show_generation, show_usage
 from farebox.gateway.generation import Generation
 from farebox.gateway.host import Host
 from farebox.gateway.listing import list_models, show_model
 from farebox.gateway.openapi import show_openapi
 from farebox.gateway.parts import Parts
 from farebox.gateway.refusals import Refusal
+from farebox.gateway.uploading import create_upload
 from farebox.gateway.upstream import open_upstream
 from farebox.ledger.connect import open_store
 from farebox.ledger.dynamo import TableError
@@ -38,6 +39,8 @@ async def show_health(parts: Parts, exchange: Exchange) -> None:
 
 _ROUTES: dict[str, tuple[str, Handler]] = {
     **{f"/v1{protocol.path}": ("POST", partial(generate, protocol=protocol)) for protocol in PROTOCOLS},
+    "/v1/uploads": ("POST", create_upload),
+    "/v1/usage": ("GET", show_usage),
     "/v1/models": ("GET", list_models),
     "/v1/credits": ("GET", show_credits),
     "/openapi.json": ("GET", show_openapi),

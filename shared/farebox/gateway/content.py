@@ -6,7 +6,9 @@ import io
 import sys
 import zlib
 
+from farebox import uploads
 from farebox.gateway.exchange import Exchange
+from farebox.gateway.parts import Parts
 from farebox.gateway.refusals import Refusal
 from farebox.wire.body import MAX_BODY_BYTES
 
@@ -27,21 +29,36 @@ def too_large() -> Refusal:
     return Refusal("request_too_large", f"The body is over the limit of {MAX_BODY_BYTES:,} bytes. Send less at once.")
 
 
-async def read_content(exchange: Exchange) -> bytes | bytearray:
-    length = exchange.headers.get(b"content-length", b"").strip()
-    if length.isdigit() and (len(length) > 18 or int(length) > MAX_BODY_BYTES):
-        raise too_large()
+async def read_content(parts: Parts, exchange: Exchange, key_id: str) -> bytes | bytearray:
+    """The body as sent, or as uploaded if the request names an upload."""
     encoding = exchange.headers.get(b"content-encoding", b"").strip().lower()
     if encoding not in (b"", b"identity", b"gzip", b"x-gzip", b"zstd"):
         raise Refusal("unsupported_encoding", "Send the body uncompressed, or with Content-Encoding gzip or zstd.")
+    content = await receive_content(exchange)
+    if (upload_id := exchange.query.get("upload")) is not None:
+        if content:
+            raise Refusal(None, "A request that names an upload has no body of its own.", "upload")
+        content = await _uploaded(parts, key_id, upload_id)
+    return content if encoding in (b"", b"identity") else await asyncio.to_thread(_inflate, content, encoding.decode())
+
+
+async def receive_content(exchange: Exchange) -> bytes | bytearray:
+    length = exchange.headers.get(b"content-length", b"").strip()
+    if length.isdigit() and (len(length) > 18 or int(length) > MAX_BODY_BYTES):
+        raise too_large()
     try:
         async with asyncio.timeout(_RECEIVE_SECONDS):
-            content = await _receive(exchange)
+            return await _receive(exchange)
     except TimeoutError:
-        raise Refusal(
-            "request_timeout", f"The body did not arrive within {_RECEIVE_SECONDS} s. Send it again."
-        ) from None
-    return content if encoding in (b"", b"identity") else await asyncio.to_thread(_inflate, content, encoding.decode())
+        raise Refusal("request_timeout", f"The body took over {_RECEIVE_SECONDS} s to arrive. Send it again.") from None
+
+
+async def _uploaded(parts: Parts, key_id: str, upload_id: str) -> bytearray:
+    content = await uploads.take(parts.store, key_id, upload_id) if uploads.bucket() else None
+    if content is None:
+        message = "This key has no such upload: it may be used, expired, not yet put, or not of the size declared."
+        raise Refusal("upload_not_found", f"{message} POST /v1/uploads makes a new one.", "upload")
+    return content
 
 
 async def _receive(exchange: Exchange) -> bytes | bytearray:

@@ -1,10 +1,14 @@
 """What a caller may read of its own money."""
 
+from datetime import date
+from typing import cast
+
 from farebox.gateway.admission import authenticate
 from farebox.gateway.exchange import Exchange
 from farebox.gateway.parts import Parts
 from farebox.gateway.refusals import Refusal
 from farebox.ledger.changes import read_purse
+from farebox.ledger.reports import Dimension, usage_report, usage_totals
 from farebox.ledger.settlement import current
 from farebox.ledger.views import funds_view, generation_events, limits_view, receipt_view
 from farebox.money import usd_text
@@ -27,3 +31,24 @@ async def show_generation(parts: Parts, exchange: Exchange, generation_id: str) 
     if not any(event.resource == caller.key.resource for event in events):
         raise Refusal("not_found", "There is no such generation for this key. Its id is in the response's headers.")
     await exchange.respond_json(receipt_view(events[-1]))
+
+
+async def show_usage(parts: Parts, exchange: Exchange) -> None:
+    """The figures of this key's resource, which is as far as its receipts reach too."""
+    caller = await authenticate(parts, exchange)
+    query = exchange.query
+    by = list(dict.fromkeys(query.get("by", "day").split(",")))
+    if not set(by) <= {"day", "model", "resource", "key"}:
+        raise Refusal(None, "`by` is one or more of day, model, resource and key, with commas between.", "by")
+    since, until = _day(query, "since"), _day(query, "until")
+    if since and until and since > until:
+        raise Refusal(None, "`until` is before `since`.", "until")
+    totals = await usage_totals(parts.store, caller.account.account, caller.key.resource, since, until)
+    await exchange.respond_json({"object": "usage"} | usage_report(totals, cast(list[Dimension], by), retail=True))
+
+
+def _day(query: dict[str, str], name: str) -> date | None:
+    try:
+        return date.fromisoformat(query[name]) if name in query else None
+    except ValueError:
+        raise Refusal(None, f"`{name}` is a UTC day, such as 2027-06-30.", name) from None

@@ -4,6 +4,7 @@ from farebox.gateway.exchange import Exchange
 from farebox.gateway.parts import Parts
 from farebox.gateway.refusals import STATUSES
 from farebox.ledger.views import Json
+from farebox.wire.body import MAX_BODY_BYTES
 from farebox.wire.protocols import PROTOCOLS, Protocol
 
 _STRING = {"type": "string"}
@@ -16,6 +17,10 @@ _REFUSAL = {
 
 def _object(**properties: Json) -> Json:
     return _OPEN | {"properties": properties}
+
+
+def _query(name: str, description: str) -> Json:
+    return {"name": name, "in": "query", "description": description, "schema": _STRING}
 
 
 def _read(summary: str, schema: Json, *parameters: Json) -> Json:
@@ -34,7 +39,8 @@ def _generation(protocol: Protocol, brand: str) -> Json:
     body = _object(model=_STRING) | {"required": ["model"]}
     operation = {
         "summary": f"Forwarded in the {protocol.name} protocol, {'held and charged' if protocol.billed else 'free'}",
-        "requestBody": {"required": True, "content": {"application/json": {"schema": body}}},
+        "parameters": [_query("upload", "An id from POST /v1/uploads, in place of a body")],
+        "requestBody": {"content": {"application/json": {"schema": body}}},
         "responses": {
             "200": {"description": "The provider's reply", "headers": headers, "content": content},
             "default": _REFUSAL,
@@ -49,10 +55,20 @@ def document(brand: str) -> Json:
     funds = _object(balance_usd=_STRING, held_usd=_STRING, available_usd=_STRING, limits={"type": "array"})
     receipt = _object(id=_STRING, status=_STRING, model=_STRING, hold_usd=_STRING, charge_usd=_STRING)
     error = _object(message=_STRING, type=_STRING, param={"type": ["string", "null"]}, code={"enum": list(STATUSES)})
+    upload = _read("Where to PUT a large body", _object(id=_STRING, url=_STRING, headers=_OPEN, expires_at=_STRING))
+    size = _object(bytes={"type": "integer", "minimum": 1, "maximum": MAX_BODY_BYTES}) | {"required": ["bytes"]}
     paths = {f"/v1{protocol.path}": _generation(protocol, brand.lower()) for protocol in PROTOCOLS} | {
         "/v1/models": _read("What this key can call", _object(data={"type": "array", "items": model})),
         "/v1/models/{id}": _read("One model, with its parameters and rewrites", model, by_id),
         "/v1/credits": _read("This key's funds and limits", funds),
+        "/v1/usage": _read(
+            "Usage of this key's resource",
+            _object(rows={"type": "array", "items": _OPEN}, total=_OPEN),
+            _query("by", "One or more of day, model, resource and key, with commas between"),
+            _query("since", "The first UTC day"),
+            _query("until", "The last UTC day"),
+        ),
+        "/v1/uploads": {"post": upload["get"] | {"requestBody": {"content": {"application/json": {"schema": size}}}}},
         "/v1/generations/{id}": _read("A receipt", receipt, by_id),
     }
     return {

@@ -68,7 +68,9 @@ async def _plan(parts: Parts, key: Key, protocol: Protocol, body: Body) -> Plan:
             raise Refusal("unsupported_value", f"{message} Leave it out.", field)
     demand = read_demand(protocol, body)
     if demand.prompt_bytes > parts.catalog.max_prompt_bytes:
-        message = f"The prompt has {demand.prompt_bytes:,} bytes of text, over the limit of {parts.catalog.max_prompt_bytes:,}."
+        message = (
+            f"The prompt has {demand.prompt_bytes:,} bytes of text; the limit is {parts.catalog.max_prompt_bytes:,}."
+        )
         raise Refusal("context_length_exceeded", f"{message} Shorten it.", protocol.prompt_field)
     if protocol.billed:
         models = _priceable(route, models, demand)

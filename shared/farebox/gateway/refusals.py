@@ -9,6 +9,7 @@ STATUSES = {
     "request_too_large": 413,
     "unsupported_encoding": 415,
     "request_timeout": 408,
+    "upload_not_found": 404,
     "invalid_json": 400,
     "ambiguous_field": 400,
     None: 400,
