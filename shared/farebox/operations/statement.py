@@ -1,0 +1,116 @@
+"""A month's statement: opening balance + grants + adjustments - charges = closing balance."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+
+from farebox.errors import Conflict, Invalid, Unavailable
+from farebox.ledger import rollups
+from farebox.ledger.changes import read_purse
+from farebox.ledger.clock import iso
+from farebox.ledger.events import Event
+from farebox.ledger.history import read_history
+from farebox.ledger.purse import Purse
+from farebox.ledger.reports import opening_days, usage_report, usage_totals
+from farebox.ledger.settlement import current
+from farebox.ledger.store import Store
+from farebox.ledger.together import together
+from farebox.ledger.views import Json, plain
+from farebox.money import to_nanos, usd_text
+from farebox.operations.checks import check_text
+from farebox.operations.credit import GRANTED, movements
+
+
+async def statement(store: Store, account: str, month: str) -> Json:
+    """`month` is UTC, as in 2027-01. It holds retail figures only, so it can go to the customer."""
+    check_text("an account's name", account)
+    found = await _statements(store, account, month, lambda task, done, total: None)
+    if not found:
+        raise Invalid(f"account {account!r} was opened after {month}")
+    return found[0]
+
+
+async def all_statements(
+    store: Store, month: str, progress: Callable[[str, int, int], None] = lambda task, done, total: None
+) -> list[Json]:
+    """For every account that had been opened by the month's end, by name."""
+    return await _statements(store, None, month, progress)
+
+
+async def _statements(
+    store: Store, account: str | None, month: str, progress: Callable[[str, int, int], None]
+) -> list[Json]:
+    if not re.fullmatch(r"[0-9]{4}-(0[1-9]|1[0-2])", month):
+        raise Invalid("write the month like 2027-01")
+    this_month = iso(store.now_ms())[:7]
+    if month > this_month:
+        raise Invalid(f"{month} has not begun")
+    names = [name for name, day in (await opening_days(store, account)).items() if str(day)[:7] <= month]
+    # Purses first: usage that is read later must cover at least what they have been charged.
+    purses = await together(_purse(store, name) for name in names)
+    usage: dict[str, rollups.Totals] = defaultdict(dict)
+    for row, figures in (await usage_totals(store, account, None, None, None)).items():
+        usage[row.account][row] = figures
+    done = 0
+
+    async def one(name: str, purse: Purse | None) -> Json:
+        nonlocal done
+        moved = await movements(store, name)
+        is_short = purse is None or _charged(usage[name]) < _credited(moved, purse.last_change) - purse.credit.left
+        view = _view(name, month, moved, await _replayed_usage(store, name) if is_short else usage[name])
+        done += 1
+        progress("adding up", done, len(names))
+        return view | {"month_has_ended": month < this_month, "replayed": is_short}
+
+    return await together(one(name, purse) for name, purse in zip(names, purses, strict=True))
+
+
+async def _purse(store: Store, account: str) -> Purse | None:
+    with suppress(Unavailable):
+        return await current(store, await read_purse(store, account))
+    return None
+
+
+async def _replayed_usage(store: Store, account: str) -> rollups.Totals:
+    """The slow way, for an account whose rollups lack charges."""
+    history = await read_history(store, account)
+    if history.faults:
+        raise Conflict(f"the statement of {account!r} cannot be added up: {history.faults[0]}")
+    return history.usage
+
+
+def _view(account: str, month: str, moved: list[Event], usage: rollups.Totals) -> Json:
+    opening = _credited([event for event in moved if event.at[:7] < month])
+    opening -= _charged({row: figures for row, figures in usage.items() if row.day[:7] < month})
+    moved = [event for event in moved if event.at[:7] == month]
+    usage = {row: figures for row, figures in usage.items() if row.day[:7] == month}
+    grants = _credited([event for event in moved if event.type == GRANTED])
+    amounts = {
+        "opening_balance": opening,
+        "grants": grants,
+        "adjustments": _credited(moved) - grants,
+        "charges": _charged(usage),
+        "closing_balance": opening + _credited(moved) - _charged(usage),
+    }
+    report = usage_report(usage, ["model"], retail=True)
+    return {
+        "account": account,
+        "month": month,
+        **{f"{name}_usd": usd_text(nanos) for name, nanos in amounts.items()},
+        "requests": report["total"]["requests"],
+        "movements": [
+            {name: plain(getattr(event, name)) for name in ("at", "type", "amount_usd", "reference", "reason")}
+            for event in moved
+        ],
+        "models": report["rows"],
+    }
+
+
+def _credited(moved: list[Event], last_change: int | None = None) -> int:
+    counted = (event for event in moved if last_change is None or event.number <= last_change)
+    return sum(to_nanos(event.amount_usd) for event in counted if event.amount_usd)
+
+
+def _charged(usage: rollups.Totals) -> int:
+    return sum(figures["charge_nanos"] for figures in usage.values())
