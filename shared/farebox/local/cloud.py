@@ -99,7 +99,8 @@ class Cloud:
         from werkzeug.test import EnvironBuilder, run_wsgi_app
 
         path, _, query = request.raw_path.partition("?")
-        headers = [header for header in request.headers.items() if header[0].lower() != "transfer-encoding"]
+        # moto would read a container's name for this machine as a bucket's.
+        headers = [item for item in request.headers.items() if item[0].lower() not in ("transfer-encoding", "host")]
         headers.append(("x-moto-account-id", self._account_id))
         environ = EnvironBuilder(path, self.url, query, request.method, headers=headers, data=body).get_environ()
         environ["RAW_URI"] = environ["REQUEST_URI"] = request.raw_path

@@ -20,7 +20,7 @@ from farebox import handlers
 from farebox.catalog import build_catalog, read_toml
 from farebox.errors import Conflict, Invalid
 from farebox.gateway.server import build_server
-from farebox.local import demo, demo_account
+from farebox.local import demo, demo_account, samples
 from farebox.local.cloud import Cloud
 from farebox.local.environment import leave_real_aws
 from farebox.local.files import packaged_file
@@ -56,6 +56,8 @@ def run(port: int, catalog: Path | None, state: Path, as_json: bool) -> None:
         server = build_server(served, _HOST, port)
         _copy_log(folder.log_file, stack)
 
+        if asyncio.run(samples.prepare_account(served, provider.url)):
+            stack.enter_context(folder.advertising(samples.sam_environment(cloud.env, provider.url), "sam-env.json"))
         key = asyncio.run(demo_account.open_demo_account(folder))
         started = {"base_url": f"http://{_HOST}:{port}/v1", "account": demo_account.NAME, "api_key": key, "env": env}
         stack.enter_context(folder.advertising(started))

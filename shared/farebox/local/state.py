@@ -36,9 +36,9 @@ class StateFolder:
         return self._write("dev-catalog.toml", tomlkit.dumps(_exact(entries)))
 
     @contextmanager
-    def advertising(self, started: dict[str, Any]) -> Iterator[None]:
-        """Keep dev.json, by which `--local` finds a running `dev`."""
-        path = self._write("dev.json", json.dumps(started) + "\n")
+    def advertising(self, facts: dict[str, Any], name: str = "dev.json") -> Iterator[None]:
+        """Keep a file by which others find a running `dev`. `--local` reads dev.json."""
+        path = self._write(name, json.dumps(facts) + "\n")
         try:
             yield
         finally:
