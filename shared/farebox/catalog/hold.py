@@ -73,4 +73,6 @@ def quote(model: Model, demand: Demand, ceiling: int) -> Quote:
         if prompt.server_tools:
             calls = max(prompt.server_tool_uses, prompt.server_tools * allowances.server_tool_calls)
             input_usd += calls * max([rates.fees(price)["web_search"], *price.fees.values()])
+        if prompt.draws:
+            input_usd += dearest("image_output") * per_token * allowances.image_tokens * allowances.server_tool_calls
         return Quote(marked_up(input_usd, model.markup_percent), marked_up(output_usd, model.markup_percent), ceiling)

@@ -39,7 +39,11 @@ def token_rates(price: Price, *, long: bool = False) -> dict[str, Decimal]:
             elif tier is not price and price.input:
                 rate = (rate * tier.input / price.input).quantize(_SMALLEST_RATE, ROUND_CEILING).normalize()
             rates[kind] = rate
-    return rates | {kind: rate for kind in _MEDIA_KINDS if (rate := getattr(price, kind)) is not None}
+    for kind in _MEDIA_KINDS:
+        if (rate := getattr(price, kind)) is not None:
+            # The catalog has no long-context rate for media, which then costs at least what text does.
+            rates[kind] = rate if tier is price else max(rate, rates[kind.partition("_")[2]])
+    return rates
 
 
 def fees(price: Price) -> dict[str, Decimal]:

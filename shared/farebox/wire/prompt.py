@@ -55,6 +55,7 @@ class Prompt:
     files: int = 0
     builtin_tools: int = 0
     server_tools: int = 0
+    draws: bool = False  # One of the server tools makes images.
     server_tool_uses: int = 0  # The sum of the `max_uses` that the caller gave.
     long_cache: bool = False
     unread: bool = False  # Too intricate to survey, so anything may be in it.
@@ -123,6 +124,7 @@ class Prompt:
                 self.builtin_tools += 1
                 continue
             self.server_tools += 1
+            self.draws |= tool.type == "image_generation"
             uses = small_value(tool.max_uses)
             if type(uses) is int and uses > 0:
                 self.server_tool_uses += uses
