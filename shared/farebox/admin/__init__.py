@@ -1,0 +1,1 @@
+"""The admin API: the operations over HTTP, for a product's backend."""

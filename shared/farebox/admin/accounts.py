@@ -1,0 +1,94 @@
+"""Accounts, their credit and their resources."""
+
+from fastapi import APIRouter
+
+from farebox.admin import bodies
+from farebox.admin.fields import PathName, Tables
+from farebox.admin.paging import PAGE_SIZE, Cursor, PageSize, page_of, place_of
+from farebox.admin.responses import Account, Balance, Movement, Page, Resource
+from farebox.ledger.terms import Status
+from farebox.ledger.views import Json
+from farebox.money import to_nanos
+from farebox.operations import accounts, credit
+from farebox.operations.terms import Amendment, amend
+
+router = APIRouter(prefix="/accounts", tags=["accounts"])
+
+_STATUSES: dict[str, Status] = {"suspend": "suspended", "resume": "active", "close": "closed"}
+
+
+@router.get("", response_model=Page[Account])
+async def list_accounts(store: Tables, limit: PageSize = PAGE_SIZE, cursor: Cursor = None) -> Json:
+    found = await accounts.list_accounts(store, place_of(cursor)[0], limit + 1)
+    return page_of(found, limit, lambda view: [view["account"]])
+
+
+@router.post("", response_model=Account, status_code=201)
+async def create_account(store: Tables, body: bodies.NewAccount) -> Json:
+    """A repeat returns the account. The same name with other settings is a conflict."""
+    return await accounts.create_account(store, body.name, body.amendment(), exist_ok=True)
+
+
+@router.get("/{account}", response_model=Account)
+async def show_account(store: Tables, account: PathName) -> Json:
+    return await accounts.show(store, account)
+
+
+@router.patch("/{account}", response_model=Account)
+async def update_account(store: Tables, account: PathName, body: bodies.AccountSettings) -> Json:
+    return await amend(store, account, None, body.amendment())
+
+
+@router.get("/{account}/balance", response_model=Balance)
+async def show_balance(store: Tables, account: PathName) -> Json:
+    return await accounts.show(store, account)
+
+
+@router.post("/{account}/grants", response_model=Movement)
+async def grant_credit(store: Tables, account: PathName, body: bodies.Grant) -> Json:
+    """The same reference with another amount is a conflict."""
+    return await credit.grant(store, account, to_nanos(body.amount_usd), body.reference)
+
+
+@router.post("/{account}/adjustments", response_model=Movement)
+async def adjust_credit(store: Tables, account: PathName, body: bodies.Adjustment) -> Json:
+    """A negative amount takes credit away, even to below zero or from a closed account."""
+    return await credit.adjust(store, account, to_nanos(body.amount_usd), body.reference, body.reason)
+
+
+@router.get("/{account}/resources", response_model=Page[Resource])
+async def list_resources(store: Tables, account: PathName, limit: PageSize = PAGE_SIZE, cursor: Cursor = None) -> Json:
+    found = await accounts.list_resources(store, account, place_of(cursor)[0], limit + 1)
+    return page_of(found, limit, lambda view: [view["resource"]])
+
+
+@router.post("/{account}/resources", response_model=Resource, status_code=201)
+async def create_resource(store: Tables, account: PathName, body: bodies.NewResource) -> Json:
+    """A repeat returns the resource. The same name with other settings is a conflict."""
+    return await accounts.create_resource(store, account, body.name, body.amendment(), exist_ok=True)
+
+
+@router.get("/{account}/resources/{resource}", response_model=Resource)
+async def show_resource(store: Tables, account: PathName, resource: PathName) -> Json:
+    return await accounts.show(store, account, resource)
+
+
+@router.patch("/{account}/resources/{resource}", response_model=Resource)
+async def update_resource(store: Tables, account: PathName, resource: PathName, body: bodies.ResourceSettings) -> Json:
+    return await amend(store, account, resource, body.amendment())
+
+
+def _add_lifecycle(action: str, status: Status) -> None:
+    @router.post(f"/{{account}}/{action}", response_model=Account, name=f"{action}_account")
+    async def of_account(store: Tables, account: PathName, body: bodies.Body | None = None) -> Json:
+        return await amend(store, account, None, Amendment(status=status))
+
+    @router.post(f"/{{account}}/resources/{{resource}}/{action}", response_model=Resource, name=f"{action}_resource")
+    async def of_resource(
+        store: Tables, account: PathName, resource: PathName, body: bodies.Body | None = None
+    ) -> Json:
+        return await amend(store, account, resource, Amendment(status=status))
+
+
+for _action, _status in _STATUSES.items():
+    _add_lifecycle(_action, _status)

@@ -1,0 +1,91 @@
+"""What clients send. In a change, a field that is left out keeps its value."""
+
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from farebox.admin.fields import MomentMs, Name, Usd
+from farebox.ledger.clock import Period
+from farebox.ledger.terms import DEFAULT_RESOURCE, MAX_OPEN_HOLDS, Limit, LimitKind
+from farebox.operations.terms import Amendment
+
+_LIMIT_KINDS: dict[str, LimitKind] = {"spend_caps": "spend_cap", "budgets": "budget", "rate_limits": "requests"}
+
+_Period = Annotated[Period | None, Field(description="A UTC window; null for a lifetime.")]
+_Limits = Field(default_factory=list, max_length=6, description="Replaces all of this kind; [] removes them.")
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    def given(self, name: str) -> Any:
+        """`...` for a field that was left out, as the operations take it."""
+        return getattr(self, name) if name in self.model_fields_set else ...
+
+
+class MoneyLimit(Body):
+    limit_usd: Usd
+    period: _Period = None
+
+    def of_kind(self, kind: LimitKind) -> Limit:
+        return Limit(kind, self.limit_usd, self.period)
+
+
+class RateLimit(Body):
+    limit: int = Field(ge=1, le=10**12, description="Requests.")
+    period: _Period = None
+
+    def of_kind(self, kind: LimitKind) -> Limit:
+        return Limit(kind, Decimal(self.limit), self.period)
+
+
+class Settings(Body):
+    # These have factories so that the schema shows no default, which a generated client would send in a change.
+    rate_limits: list[RateLimit] = _Limits
+    overdraft_usd: Usd = Field(default_factory=Decimal)
+    max_open_holds: int = Field(default_factory=lambda: MAX_OPEN_HOLDS, ge=1, le=MAX_OPEN_HOLDS)
+
+    def amendment(self) -> Amendment:
+        limits = {
+            kind: [limit.of_kind(kind) for limit in getattr(self, name)]
+            for name, kind in _LIMIT_KINDS.items()
+            if name in self.model_fields_set
+        }
+        return Amendment(limits, *map(self.given, ("overdraft_usd", "max_open_holds", "low_balance_usd")))
+
+
+class AccountSettings(Settings):
+    spend_caps: list[MoneyLimit] = _Limits
+    low_balance_usd: Usd | None = None
+
+
+class ResourceSettings(Settings):
+    budgets: list[MoneyLimit] = _Limits
+
+
+class NewAccount(AccountSettings):
+    name: Name
+
+
+class NewResource(ResourceSettings):
+    name: Name
+
+
+class Grant(Body):
+    amount_usd: Usd
+    reference: str = Field(description="Unique in the account, such as a payment's id. A repeat does nothing.")
+
+
+class Adjustment(Grant):
+    reason: str
+
+
+class KeySettings(Body):
+    name: Name | None = None
+    models: list[str] | None = Field(None, description="Patterns such as `openai/*`; null allows every model.")
+    expires_at: MomentMs | None = None
+
+
+class NewKey(KeySettings):
+    resource: Name = DEFAULT_RESOURCE

@@ -1,0 +1,63 @@
+"""The keys that callers present."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Response
+
+from farebox.admin import bodies
+from farebox.admin.fields import PathName, Tables
+from farebox.admin.idempotency import derive_secret
+from farebox.admin.paging import PAGE_SIZE, Cursor, PageSize, page_of, place_of
+from farebox.admin.responses import IssuedKey, Key, Page
+from farebox.errors import Conflict
+from farebox.ledger.clock import iso
+from farebox.ledger.views import Json
+from farebox.operations import keys
+
+router = APIRouter(tags=["keys"])
+
+IdempotencyKey = Annotated[
+    str, Header(alias="Idempotency-Key", description="A new version 4 UUID. Guard it like the key, which it yields.")
+]
+
+
+@router.post("/accounts/{account}/keys", response_model=IssuedKey, status_code=201)
+async def create_key(
+    store: Tables, account: PathName, body: bodies.NewKey, idempotency_key: IdempotencyKey, response: Response
+) -> Json:
+    """A repeat returns the same key and secret. The same Idempotency-Key with other settings is a conflict."""
+    secret = derive_secret(idempotency_key, store.ledger)
+    key = await keys.create_key(
+        store, account, body.resource, name=body.name, models=body.models, expires_ms=body.expires_at, secret=secret
+    )
+    expires_at = None if body.expires_at is None else iso(body.expires_at)
+    if (key["name"], key["models"], key["expires_at"]) != (body.name, body.models, expires_at):
+        raise Conflict(f"this Idempotency-Key made {key['id']}, which has other settings: send a new one")
+    if key["status"] != "active":
+        raise Conflict(f"this Idempotency-Key made {key['id']}, which is {key['status']}: send a new one")
+    response.headers["cache-control"] = "no-store"
+    return key
+
+
+@router.get("/accounts/{account}/keys", response_model=Page[Key])
+async def list_keys(store: Tables, account: PathName, limit: PageSize = PAGE_SIZE, cursor: Cursor = None) -> Json:
+    found = await keys.list_keys(store, account, place_of(cursor)[0], limit + 1)
+    return page_of(found, limit, lambda view: [view["id"]])
+
+
+@router.get("/keys/{key_id}", response_model=Key)
+async def show_key(store: Tables, key_id: PathName) -> Json:
+    return await keys.show_key(store, key_id)
+
+
+@router.patch("/keys/{key_id}", response_model=Key)
+async def update_key(store: Tables, key_id: PathName, body: bodies.KeySettings) -> Json:
+    """A field that is left out keeps its value, and null clears it."""
+    return await keys.update_key(
+        store, key_id, name=body.given("name"), models=body.given("models"), expires_ms=body.given("expires_at")
+    )
+
+
+@router.post("/keys/{key_id}/revoke", response_model=Key)
+async def revoke_key(store: Tables, key_id: PathName, body: bodies.Body | None = None) -> Json:
+    return await keys.revoke_key(store, key_id)

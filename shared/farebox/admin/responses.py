@@ -1,0 +1,162 @@
+"""What clients get. Dollars are decimal strings, and times are ISO 8601 in UTC."""
+
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from farebox.ledger.clock import Period
+from farebox.ledger.events import Scope
+from farebox.ledger.terms import Status
+
+_Item = TypeVar("_Item")
+
+
+class Error(BaseModel):
+    code: str
+    message: str
+    field: str | None
+
+
+class Failure(BaseModel):
+    error: Error
+
+
+class Page(BaseModel, Generic[_Item]):
+    data: list[_Item]
+    next_cursor: str | None = Field(description="Null on the last page.")
+
+
+class MoneyLimitState(BaseModel):
+    scope: Scope
+    kind: Literal["budget", "spend_cap"]
+    period: Period | None
+    limit_usd: str
+    spent_usd: str
+    held_usd: str
+    available_usd: str
+    resets_at: str | None
+
+
+class RateLimitState(BaseModel):
+    scope: Scope
+    kind: Literal["requests"]
+    period: Period | None
+    limit: int
+    available: int
+    resets_at: str | None
+
+
+class Balance(BaseModel):
+    account: str
+    balance_usd: str = Field(description="Grants and adjustments, less charges.")
+    held_usd: str
+    available_usd: str
+
+
+class Terms(BaseModel):
+    status: Status
+    limits: list[MoneyLimitState | RateLimitState]
+    overdraft_usd: str
+    open_holds: int
+    max_open_holds: int
+
+
+class Account(Terms, Balance):
+    low_balance_usd: str | None
+
+
+class Resource(Terms):
+    account: str
+    resource: str
+
+
+class Movement(Balance):
+    amount_usd: str
+    reference: str
+    applied: bool = Field(description="False if this reference had already been recorded.")
+
+
+class Key(BaseModel):
+    id: str
+    account: str
+    resource: str
+    name: str | None
+    status: Literal["active", "expired", "revoked"]
+    models: list[str] | None
+    expires_at: str | None
+    created_at: str
+
+
+class IssuedKey(Key):
+    key: str = Field(description="The secret. It is not stored.")
+
+
+class Event(BaseModel):
+    """A field is there only where it applies, and some types have more."""
+
+    model_config = ConfigDict(extra="allow")
+
+    account: str
+    entry: str
+    type: str
+    at: str
+    resource: str | None = None
+    key_id: str | None = None
+    generation_id: str | None = None
+    model: str | None = None
+    hold_usd: str | None = None
+    charge_usd: str | None = None
+    cost_usd: str | None = None
+    estimated: bool | None = None
+    bill: dict[str, Any] | None = None
+    amount_usd: str | None = None
+    reference: str | None = None
+    reason: str | None = None
+
+
+class ReceiptLine(BaseModel):
+    item: str
+    count: int
+    model: str | None = None
+    rate_usd: str | None = None
+    per: int | None = None
+
+
+class Receipt(BaseModel):
+    """As its caller sees it, with the events behind it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    status: Literal["running", "settled", "released", "expired"]
+    at: str
+    model: str | None = None
+    hold_usd: str | None = None
+    charge_usd: str | None = None
+    estimated: bool | None = None
+    lines: list[ReceiptLine] | None = None
+    events: list[Event]
+
+
+class Figures(BaseModel):
+    requests: int
+    input_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    output_tokens: int
+    cost_usd: str
+    charge_usd: str
+    margin_usd: str
+
+
+class UsageRow(Figures):
+    day: str | None = None
+    account: str | None = None
+    resource: str | None = None
+    key: str | None = None
+    model: str | None = None
+
+
+class Usage(Page[UsageRow]):
+    by: list[str]
+    total: Figures = Field(description="Of every page.")
