@@ -14,9 +14,12 @@ from farebox.cli.limits import (
     amendment,
     print_purse,
     print_purses,
+    require_change,
 )
-from farebox.cli.output import JsonOption, YesOption, confirm, show
+from farebox.cli.output import JsonOption, YesOption, confirm, progress_bar, show
+from farebox.cli.small_limits import note_small_limits
 from farebox.cli.target import on_ledger
+from farebox.ledger.changes import read_purse
 from farebox.ledger.store import Store
 from farebox.operations import accounts
 from farebox.operations.terms import Amendment, amend
@@ -28,7 +31,7 @@ app = typer.Typer(help="Accounts, which own credit.", no_args_is_help=True)
 @on_ledger
 async def create(
     store: Store,
-    name: Annotated[str, typer.Argument(help="Its id, such as your payment system's customer id.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Its id, such as your payment system's customer id.")],
     spend_cap: SpendCaps = None,
     rate_limit: RateLimits = None,
     overdraft: Overdraft = None,
@@ -36,22 +39,43 @@ async def create(
     low_balance: LowBalance = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Open an account, with no credit."""
+    """Open an account, with no credit.
+
+    \b
+    Examples:
+      farebox account create acme
+      farebox account create acme --spend-cap 500/hour --overdraft 2
+    """
     settings = amendment({"spend_cap": spend_cap, "requests": rate_limit}, overdraft, max_open_holds, low_balance)
-    show(await accounts.create_account(store, name, settings), as_json, print_purse)
+    created = await accounts.create_account(store, name, settings)
+    show(created, as_json, print_purse)
+    note_small_limits(created)
 
 
 @app.command("list")
 @on_ledger
 async def list_all(store: Store, as_json: JsonOption = False) -> None:
-    """Every account, with its balance."""
-    show(await accounts.list_accounts(store), as_json, print_purses)
+    """Every account, with its balance.
+
+    \b
+    Example:
+      farebox account list --json
+    """
+    with progress_bar():
+        found = await accounts.list_accounts(store)
+    show(found, as_json, print_purses)
 
 
 @app.command("show")
 @on_ledger
 async def balance(store: Store, account: Account, as_json: JsonOption = False) -> None:
-    """An account's balance, holds and limits."""
+    """An account's balance, holds and limits.
+
+    \b
+    Examples:
+      farebox balance acme
+      farebox account show acme --json
+    """
     show(await accounts.show(store, account), as_json, print_purse)
 
 
@@ -67,28 +91,54 @@ async def update(
     low_balance: LowBalance = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Change an account's limits, from its next request."""
+    """Change an account's limits, from its next request.
+
+    \b
+    Examples:
+      farebox account update acme --rate-limit 600/minute
+      farebox account update acme --spend-cap none
+    """
     settings = amendment({"spend_cap": spend_cap, "requests": rate_limit}, overdraft, max_open_holds, low_balance)
-    show(await amend(store, account, None, settings), as_json, print_purse)
+    require_change(settings)
+    updated = await amend(store, account, None, settings)
+    show(updated, as_json, print_purse)
+    if spend_cap or overdraft:
+        note_small_limits(updated)
 
 
 @app.command()
 @on_ledger
 async def suspend(store: Store, account: Account, as_json: JsonOption = False) -> None:
-    """Refuse the account's requests until it is resumed."""
+    """Refuse the account's requests until it is resumed.
+
+    \b
+    Example:
+      farebox account suspend acme
+    """
     show(await amend(store, account, None, Amendment(status="suspended")), as_json, print_purse)
 
 
 @app.command()
 @on_ledger
 async def resume(store: Store, account: Account, as_json: JsonOption = False) -> None:
-    """Serve a suspended account again."""
+    """Serve a suspended account again.
+
+    \b
+    Example:
+      farebox account resume acme
+    """
     show(await amend(store, account, None, Amendment(status="active")), as_json, print_purse)
 
 
 @app.command()
 @on_ledger
 async def close(store: Store, account: Account, yes: YesOption = False, as_json: JsonOption = False) -> None:
-    """Close an account for good. Its ledger stays."""
+    """Close an account for good. Its ledger stays.
+
+    \b
+    Example:
+      farebox account close acme
+    """
+    await read_purse(store, account)
     confirm(f"Close account {account!r}? This cannot be undone.", yes)
     show(await amend(store, account, None, Amendment(status="closed")), as_json, print_purse)

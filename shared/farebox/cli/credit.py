@@ -4,14 +4,17 @@ from typing import Annotated
 
 import typer
 
+from farebox.cli.amounts import SHELL_ADVICE, typed_usd
 from farebox.cli.limits import Account
-from farebox.cli.output import JsonOption, YesOption, confirm, show, usd
+from farebox.cli.output import JsonOption, YesOption, confirm, say, show, usd
+from farebox.cli.small_limits import note_small_balance
 from farebox.cli.target import on_ledger
+from farebox.errors import Invalid
+from farebox.ledger.changes import read_purse
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json
-from farebox.money import dollars
+from farebox.money import dollars, to_nanos
 from farebox.operations import credit
-from farebox.operations.typed import parse_nanos
 
 app = typer.Typer(help="Put money into an account, or correct it.", no_args_is_help=True)
 
@@ -22,9 +25,23 @@ Reference = Annotated[
 
 @app.command()
 @on_ledger
-async def grant(store: Store, account: Account, amount: str, reference: Reference, as_json: JsonOption = False) -> None:
-    """Add credit."""
-    show(await credit.grant(store, account, parse_nanos(amount), reference), as_json, _print)
+async def grant(
+    store: Store,
+    account: Account,
+    amount: Annotated[str, typer.Argument(metavar="AMOUNT", help="Dollars: 10, 10.50, 1,000.00 or '$10'.")],
+    reference: Reference,
+    as_json: JsonOption = False,
+) -> None:
+    """Add credit.
+
+    \b
+    Example:
+      farebox credit grant acme 25.00 --reference invoice-1001
+    """
+    granted = await credit.grant(store, account, _nanos(amount), reference)
+    show(granted, as_json, _print)
+    if granted["applied"]:
+        note_small_balance(granted)
 
 
 @app.command()
@@ -34,18 +51,30 @@ async def adjust(
     account: Account,
     amount: Annotated[str, typer.Option(metavar="USD", help="Negative to take credit away.")],
     reference: Reference,
-    reason: Annotated[str, typer.Option(metavar="TEXT")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept in the ledger, and shown on statements.")],
     yes: YesOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Correct a balance, even to below zero."""
-    nanos = parse_nanos(amount)
+    """Correct a balance, even to below zero.
+
+    \b
+    Example:
+      farebox credit adjust acme --amount=-1.50 --reference dp-7 --reason chargeback
+    """
+    nanos = _nanos(amount)
     if nanos < 0:
+        await read_purse(store, account)
         confirm(f"Take {dollars(-nanos)} from {account!r}?", yes)
     show(await credit.adjust(store, account, nanos, reference, reason), as_json, _print)
+
+
+def _nanos(text: str) -> int:
+    if nanos := to_nanos(typed_usd(text)):
+        return nanos
+    raise Invalid(f"the amount is zero, and must not be. If you typed $10 or the like: {SHELL_ADVICE}")
 
 
 def _print(result: Json) -> None:
     what = f"{usd(result['amount_usd'])} as {result['reference']}"
     done = f"Recorded {what}." if result["applied"] else f"Nothing changed: {what} was already recorded."
-    print(f"{done} The balance of {result['account']} is {usd(result['balance_usd'])}.")
+    say(f"{done} The balance of {result['account']} is {usd(result['balance_usd'])}.")

@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from farebox.cli.limits import Account
-from farebox.cli.output import JsonOption, YesOption, confirm, print_table, show
+from farebox.cli.output import JsonOption, YesOption, confirm, moment, print_table, say, show
 from farebox.cli.target import on_ledger
+from farebox.errors import Invalid
 from farebox.ledger.store import Store
 from farebox.ledger.terms import DEFAULT_RESOURCE
 from farebox.ledger.views import Json
@@ -15,7 +16,7 @@ from farebox.operations.typed import parse_span
 
 app = typer.Typer(help="The keys that callers present.", no_args_is_help=True)
 
-KeyId = Annotated[str, typer.Argument(metavar="KEY_ID", show_default=False)]
+KeyId = Annotated[str, typer.Argument(metavar="KEY_ID", help="As `farebox key list` shows it.")]
 Name = Annotated[str | None, typer.Option(metavar="TEXT", help="A label for your own use.")]
 Models = Annotated[
     list[str] | None, typer.Option(metavar="PATTERNS", help="Such as 'openai/*'; repeat it, or use commas.")
@@ -28,13 +29,19 @@ Expires = Annotated[str | None, typer.Option(metavar="WHEN", help="The last day 
 async def create(
     store: Store,
     account: Account,
-    resource: Annotated[str, typer.Option(metavar="NAME")] = DEFAULT_RESOURCE,
+    resource: Annotated[str, typer.Option(metavar="NAME", help="The resource that it spends from.")] = DEFAULT_RESOURCE,
     models: Models = None,
     expires: Expires = None,
     name: Name = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Issue a key. It is shown this once."""
+    """Issue a key. It is shown this once.
+
+    \b
+    Examples:
+      farebox key create acme
+      farebox key create acme --resource search --models 'openai/*' --expires 90d
+    """
     allowed = _patterns(models) if models else None
     expires_ms = None if expires is None else _expiry_ms(store, expires)
     created = await keys.create_key(store, account, resource, name=name, models=allowed, expires_ms=expires_ms)
@@ -44,7 +51,12 @@ async def create(
 @app.command("list")
 @on_ledger
 async def list_all(store: Store, account: Account, as_json: JsonOption = False) -> None:
-    """An account's keys."""
+    """An account's keys.
+
+    \b
+    Example:
+      farebox key list acme
+    """
     show(await keys.list_keys(store, account), as_json, _print_keys)
 
 
@@ -56,15 +68,26 @@ async def update(
     models: Models = None,
     expires: Expires = None,
     name: Name = None,
+    yes: YesOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Change a key's models, expiry or name, from its next request."""
+    """Change a key's models, expiry or name, from its next request.
+
+    \b
+    Example:
+      farebox key update key_ebf5e05cf329dbfe2b72 --models '*' --expires never
+    """
+    if not models and expires is None and name is None:
+        raise Invalid("say what to change: --models, --expires or --name")
+    expires_ms = None if expires is None else _expiry_ms(store, expires)
+    if expires_ms is not None and expires_ms <= store.now_ms():
+        confirm(f"That time has passed, so {key_id} stops working at once. Go on?", yes)
     updated = await keys.update_key(
         store,
         key_id,
         name=... if name is None else name or None,
         models=_patterns(models) if models else ...,
-        expires_ms=... if expires is None else _expiry_ms(store, expires),
+        expires_ms=... if expires is None else expires_ms,
     )
     show(updated, as_json, lambda key: _print_keys([key]))
 
@@ -72,7 +95,12 @@ async def update(
 @app.command()
 @on_ledger
 async def revoke(store: Store, key_id: KeyId, yes: YesOption = False, as_json: JsonOption = False) -> None:
-    """End a key for good. Its very next request fails."""
+    """End a key for good. Its very next request fails.
+
+    \b
+    Example:
+      farebox key revoke key_ebf5e05cf329dbfe2b72
+    """
     account, _ = await keys.find_key(store, key_id)
     confirm(f"Revoke {key_id} of {account!r}? This cannot be undone.", yes)
     show(await keys.revoke_key(store, key_id), as_json, lambda key: _print_keys([key]))
@@ -83,16 +111,27 @@ def _patterns(texts: list[str]) -> list[str]:
 
 
 def _expiry_ms(store: Store, text: str) -> int | None:
-    return None if text == "never" else parse_span(text, store.now_ms(), ahead=True)[1]
+    return None if text.lower() in ("never", "none") else parse_span(text, store.now_ms(), ahead=True)[1]
 
 
 def _print_created(key: Json) -> None:
-    print(f"Key {key['id']} of {key['account']}. It is not stored, so copy it now:\n\n  {key['key']}")
+    say(f"Key {key['id']} of {key['account']}. It is not stored, so copy it now:")
+    print(f"\n  {key['key']}")
 
 
 def _print_keys(views: list[Json]) -> None:
+    if not views:
+        print("There is no key yet: `farebox key create ACCOUNT` issues one.")
+        return
     rows = [
-        [key["id"], key["name"], key["resource"], key["status"], ", ".join(key["models"] or ["*"]), key["expires_at"]]
+        [
+            key["id"],
+            key["name"],
+            key["resource"],
+            key["status"],
+            ", ".join(key["models"] or ["*"]),
+            moment(key["expires_at"]),
+        ]
         for key in views
     ]
-    print_table(["Key", "Name", "Resource", "Status", "Models", "Expires"], rows)
+    print_table(["Key", "Name", "Resource", "Status", "Models", "Expires (UTC)"], rows)

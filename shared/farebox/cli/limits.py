@@ -1,18 +1,24 @@
-"""The options and tables that accounts and resources share."""
+"""The options and tables that commands share."""
 
 from typing import Annotated, Any
 
 import typer
 
-from farebox.cli.output import print_table, usd
+from farebox.cli.amounts import as_typed, typed_usd
+from farebox.cli.output import moment, print_facts, print_table, usd
+from farebox.errors import Invalid
 from farebox.ledger.terms import LimitKind
 from farebox.ledger.views import Json
 from farebox.operations.terms import Amendment
-from farebox.operations.typed import parse_limits, parse_usd
+from farebox.operations.typed import parse_limits, parse_span
 
 _SEVERAL = "Repeat it for several periods; `none` removes them."
 
-Account = Annotated[str, typer.Argument(metavar="ACCOUNT", show_default=False)]
+Account = Annotated[str, typer.Argument(metavar="ACCOUNT", help="The account's name.")]
+AnyAccount = Annotated[str | None, typer.Argument(metavar="[ACCOUNT]", help="Default: every account.")]
+Since = Annotated[str | None, typer.Option(metavar="WHEN", help="A UTC day, month or time, or 30min, 2h, 7d ago.")]
+Until = Annotated[str | None, typer.Option(metavar="WHEN", help="Likewise. A day or month is included.")]
+KeyFilter = Annotated[str | None, typer.Option("--key", metavar="KEY_ID", help="Only this key's.")]
 SpendCaps = Annotated[
     list[str] | None, typer.Option("--spend-cap", metavar="500/hour", help=f"Spend plus open holds. {_SEVERAL}")
 ]
@@ -34,11 +40,24 @@ def amendment(
     low_balance: str | None = None,
 ) -> Amendment:
     return Amendment(
-        limits={kind: parse_limits(kind, texts) for kind, texts in limits.items() if texts},
-        overdraft_usd=... if overdraft is None else parse_usd(overdraft),
+        limits={kind: parse_limits(kind, [*map(as_typed, texts)]) for kind, texts in limits.items() if texts},
+        overdraft_usd=... if overdraft is None else typed_usd("0" if overdraft == "none" else overdraft),
         max_open_holds=... if max_open_holds is None else max_open_holds,
-        low_balance_usd=... if low_balance is None else None if low_balance == "none" else parse_usd(low_balance),
+        low_balance_usd=... if low_balance is None else None if low_balance == "none" else typed_usd(low_balance),
     )
+
+
+def require_change(settings: Amendment) -> None:
+    if settings == Amendment():
+        raise Invalid("say what to change, such as --overdraft or --rate-limit; --help lists the options")
+
+
+def time_range(since: str | None, until: str | None, now_ms: int) -> tuple[int | None, int | None]:
+    since_ms = None if since is None else parse_span(since, now_ms)[0]
+    until_ms = None if until is None else parse_span(until, now_ms)[1]
+    if since_ms is not None and until_ms is not None and since_ms >= until_ms:
+        raise Invalid(f"--until {until} is not after --since {since}")
+    return since_ms, until_ms
 
 
 def limit_text(limit: Json) -> str:
@@ -47,21 +66,35 @@ def limit_text(limit: Json) -> str:
 
 
 def print_purse(view: Json) -> None:
-    print_purses([view])
+    amounts = {name.removesuffix("_usd"): usd(text) for name, text in view.items() if name.endswith("_usd") and text}
+    print_facts(
+        {
+            "Account": view["account"],
+            "Resource": view.get("resource"),
+            "Status": view["status"],
+            **{name.title(): amounts.get(name) for name in ("balance", "held", "available", "overdraft")},
+            "Open holds": f"{view['open_holds']} of {view['max_open_holds']}",
+            "Low balance": amounts.get("low_balance"),
+        }
+    )
     if view["limits"]:
         print()
-        print_table(["Limit", "Amount", "Spent", "Held", "Available", "Resets"], map(_limit_row, view["limits"]))
+        print_table(["Limit", "Spent", "Held", "Available", "Resets (UTC)"], map(_limit_row, view["limits"]))
 
 
 def print_purses(views: list[Json]) -> None:
-    is_account = not views or "resource" not in views[0]
+    if not views:
+        print("There is no account yet: `farebox account create NAME` opens one.")
+        return
+    is_account = "resource" not in views[0]
     funds = ("balance_usd", "held_usd", "available_usd") if is_account else ()
     columns = ["Account", "Status", "Balance", "Held", "Available"] if is_account else ["Resource", "Status"]
     rows = [
         [
             view.get("resource", view["account"]),
             view["status"],
-            *(usd(view[name]) for name in (*funds, "overdraft_usd")),
+            *(usd(view[name]) for name in funds),
+            None if view["overdraft_usd"] == "0.00" else usd(view["overdraft_usd"]),
             ", ".join(map(limit_text, view["limits"])),
         ]
         for view in views
@@ -74,4 +107,4 @@ def _limit_row(limit: Json) -> list[Any]:
         figures = [usd(limit[f"{name}_usd"]) for name in ("spent", "held", "available")]
     else:
         figures = [limit["limit"] - limit["available"], "", limit["available"]]
-    return [limit["kind"].replace("_", " "), limit_text(limit), *figures, limit["resets_at"] or "never"]
+    return [limit_text(limit), *figures, (moment(limit["resets_at"]) or "never").removesuffix(":00")]

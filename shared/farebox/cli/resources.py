@@ -4,16 +4,28 @@ from typing import Annotated
 
 import typer
 
-from farebox.cli.limits import Account, Budgets, OpenHolds, Overdraft, RateLimits, amendment, print_purse, print_purses
+from farebox.cli.limits import (
+    Account,
+    Budgets,
+    OpenHolds,
+    Overdraft,
+    RateLimits,
+    amendment,
+    print_purse,
+    print_purses,
+    require_change,
+)
 from farebox.cli.output import JsonOption, YesOption, confirm, show
+from farebox.cli.small_limits import note_small_limits
 from farebox.cli.target import on_ledger
+from farebox.ledger.changes import read_purse
 from farebox.ledger.store import Store
 from farebox.operations import accounts
 from farebox.operations.terms import Amendment, amend
 
 app = typer.Typer(help="An account's apps, teams or end users, with budgets of their own.", no_args_is_help=True)
 
-Name = Annotated[str, typer.Argument(metavar="NAME", show_default=False)]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The resource's name.")]
 
 
 @app.command()
@@ -21,30 +33,47 @@ Name = Annotated[str, typer.Argument(metavar="NAME", show_default=False)]
 async def create(
     store: Store,
     account: Account,
-    name: Name,
+    resource: Name,
     budget: Budgets = None,
     rate_limit: RateLimits = None,
     overdraft: Overdraft = None,
     max_open_holds: OpenHolds = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add a resource to an account."""
+    """Add a resource to an account.
+
+    \b
+    Example:
+      farebox resource create acme search --budget 50/day --budget 600/month
+    """
     settings = amendment({"budget": budget, "requests": rate_limit}, overdraft, max_open_holds)
-    show(await accounts.create_resource(store, account, name, settings), as_json, print_purse)
+    created = await accounts.create_resource(store, account, resource, settings)
+    show(created, as_json, print_purse)
+    note_small_limits(created)
 
 
 @app.command("list")
 @on_ledger
 async def list_all(store: Store, account: Account, as_json: JsonOption = False) -> None:
-    """An account's resources."""
+    """An account's resources.
+
+    \b
+    Example:
+      farebox resource list acme
+    """
     show(await accounts.list_resources(store, account), as_json, print_purses)
 
 
 @app.command("show")
 @on_ledger
-async def show_one(store: Store, account: Account, name: Name, as_json: JsonOption = False) -> None:
-    """A resource's limits, and what is left of each."""
-    show(await accounts.show(store, account, name), as_json, print_purse)
+async def show_one(store: Store, account: Account, resource: Name, as_json: JsonOption = False) -> None:
+    """A resource's limits, and what is left of each.
+
+    \b
+    Example:
+      farebox resource show acme search
+    """
+    show(await accounts.show(store, account, resource), as_json, print_purse)
 
 
 @app.command()
@@ -52,37 +81,63 @@ async def show_one(store: Store, account: Account, name: Name, as_json: JsonOpti
 async def update(
     store: Store,
     account: Account,
-    name: Name,
+    resource: Name,
     budget: Budgets = None,
     rate_limit: RateLimits = None,
     overdraft: Overdraft = None,
     max_open_holds: OpenHolds = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Change a resource's limits, from its next request."""
+    """Change a resource's limits, from its next request.
+
+    \b
+    Examples:
+      farebox resource update acme search --budget 80/day --overdraft 20
+      farebox resource update acme search --rate-limit none
+    """
     settings = amendment({"budget": budget, "requests": rate_limit}, overdraft, max_open_holds)
-    show(await amend(store, account, name, settings), as_json, print_purse)
+    require_change(settings)
+    updated = await amend(store, account, resource, settings)
+    show(updated, as_json, print_purse)
+    if budget or overdraft:
+        note_small_limits(updated)
 
 
 @app.command()
 @on_ledger
-async def suspend(store: Store, account: Account, name: Name, as_json: JsonOption = False) -> None:
-    """Refuse the resource's requests until it is resumed."""
-    show(await amend(store, account, name, Amendment(status="suspended")), as_json, print_purse)
+async def suspend(store: Store, account: Account, resource: Name, as_json: JsonOption = False) -> None:
+    """Refuse the resource's requests until it is resumed.
+
+    \b
+    Example:
+      farebox resource suspend acme search
+    """
+    show(await amend(store, account, resource, Amendment(status="suspended")), as_json, print_purse)
 
 
 @app.command()
 @on_ledger
-async def resume(store: Store, account: Account, name: Name, as_json: JsonOption = False) -> None:
-    """Serve a suspended resource again."""
-    show(await amend(store, account, name, Amendment(status="active")), as_json, print_purse)
+async def resume(store: Store, account: Account, resource: Name, as_json: JsonOption = False) -> None:
+    """Serve a suspended resource again.
+
+    \b
+    Example:
+      farebox resource resume acme search
+    """
+    show(await amend(store, account, resource, Amendment(status="active")), as_json, print_purse)
 
 
 @app.command()
 @on_ledger
 async def close(
-    store: Store, account: Account, name: Name, yes: YesOption = False, as_json: JsonOption = False
+    store: Store, account: Account, resource: Name, yes: YesOption = False, as_json: JsonOption = False
 ) -> None:
-    """Close a resource for good."""
-    confirm(f"Close resource {name!r} of {account!r}? This cannot be undone.", yes)
-    show(await amend(store, account, name, Amendment(status="closed")), as_json, print_purse)
+    """Close a resource for good.
+
+    \b
+    Example:
+      farebox resource close acme search
+    """
+    await read_purse(store, account, resource)
+    confirm(f"Close resource {resource!r} of {account!r}? This cannot be undone.", yes)
+    show(await amend(store, account, resource, Amendment(status="closed")), as_json, print_purse)

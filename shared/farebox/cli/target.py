@@ -1,17 +1,20 @@
 """Which ledger a command works on. It is never guessed."""
 
-import asyncio
 import inspect
 import json
 import os
+import socket
 from collections.abc import Awaitable, Callable
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 import typer
 
 from farebox.errors import Invalid, NotFound
+from farebox.ledger.dynamo import TableError
+from farebox.operations.checks import check_text
 
 DEFAULT_STATE = Path(".farebox")
 
@@ -35,8 +38,12 @@ _OUTPUTS = {
 
 def select_target(stack: str | None, local: bool, state: Path = DEFAULT_STATE) -> None:
     """Point the environment at the ledger that the options name."""
+    if stack is not None:
+        check_text("a stack's name", stack, 2048)  # An empty one must not fall through to the environment.
     if stack and local:
         raise Invalid("give --stack or --local, not both")
+    if state != DEFAULT_STATE and not local:
+        raise Invalid("--state names the folder of a `farebox dev`, so it goes with --local")
     if stack or local:
         for name in (*_OUTPUTS.values(), "FAREBOX_STACK", "FAREBOX_LOG_FILE"):
             os.environ.pop(name, None)
@@ -45,12 +52,23 @@ def select_target(stack: str | None, local: bool, state: Path = DEFAULT_STATE) -
     elif local:
         from farebox.local.environment import use_local_cloud
 
-        try:
-            use_local_cloud(json.loads((state / "dev.json").read_bytes())["env"])
-        except OSError:
-            raise NotFound(f"no `farebox dev` is running on {state}: start one, or give its --state") from None
+        use_local_cloud(_dev_environment(state))
     elif not (os.environ.get("FAREBOX_LEDGER_TABLE") and os.environ.get("FAREBOX_STATE_TABLE")):
         raise Invalid("say which ledger: --local, --stack NAME, or FAREBOX_LEDGER_TABLE and FAREBOX_STATE_TABLE")
+
+
+def _dev_environment(state: Path) -> dict[str, str]:
+    try:
+        env: dict[str, str] = json.loads((state / "dev.json").read_bytes())["env"]
+        endpoint = urlsplit(env["AWS_ENDPOINT_URL"])
+        if endpoint.hostname != "127.0.0.1":
+            raise ValueError
+        socket.create_connection((endpoint.hostname, endpoint.port), timeout=5).close()
+    except OSError:  # There is no file, or a `dev` that was killed left it behind.
+        raise NotFound(f"no `farebox dev` is running on {state}: start one, or give its --state") from None
+    except (ValueError, KeyError, TypeError):
+        raise Invalid(f"{state / 'dev.json'} is not as `farebox dev` writes it: start `farebox dev` again") from None
+    return env
 
 
 def _stack_environment(stack: str) -> dict[str, str]:
@@ -60,7 +78,7 @@ def _stack_environment(stack: str) -> dict[str, str]:
     try:
         session = boto3.Session(region_name=os.environ.get("AWS_REGION"))
         outputs = session.client("cloudformation").describe_stacks(StackName=stack)["Stacks"][0].get("Outputs", [])
-    except (BotoCoreError, ClientError) as error:
+    except (BotoCoreError, ClientError, ValueError) as error:
         raise NotFound(f"cannot read stack {stack!r}: {error}") from None
     found = {
         _OUTPUTS[output["OutputKey"]]: output["OutputValue"] for output in outputs if output["OutputKey"] in _OUTPUTS
@@ -77,14 +95,25 @@ def on_ledger(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
 
     @wraps(command)
     def run(*, stack: str | None, local: bool, state: Path, **options: Any) -> None:
+        for name, what in {"account": "an account's name", "resource": "a resource's name"}.items():
+            if options.get(name) is not None:
+                check_text(what, options[name])
         select_target(stack, local, state)
+        import asyncio
+
         from farebox.ledger.connect import open_store
 
         async def with_store() -> None:
             async with open_store() as store:
                 await command(store, **options)
 
-        asyncio.run(with_store())
+        try:
+            asyncio.run(with_store())
+        except TableError as error:
+            if not str(error).startswith("ResourceNotFoundException"):
+                raise
+            tables = " or ".join(os.environ[f"FAREBOX_{name}_TABLE"] for name in ("LEDGER", "STATE"))
+            raise NotFound(f"there is no table {tables} here: check the names, the region and the profile") from None
 
     added = {"stack": (StackOption, None), "local": (LocalOption, False), "state": (StateOption, DEFAULT_STATE)}
     parameters = list(inspect.signature(command).parameters.values())[1:] + [

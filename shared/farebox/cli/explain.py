@@ -1,0 +1,179 @@
+"""`farebox explain` and `farebox refusals`: what became of a call."""
+
+from typing import Annotated
+
+import typer
+
+from farebox.cli.limits import AnyAccount, KeyFilter, Since, Until, time_range
+from farebox.cli.output import JsonOption, interruptible, moment, print_facts, print_table, progress_bar, say, show, usd
+from farebox.cli.target import on_ledger
+from farebox.errors import Invalid, NotFound
+from farebox.ledger.changes import read_purse
+from farebox.ledger.store import Store
+from farebox.ledger.views import Json
+from farebox.operations import explain as explaining
+from farebox.operations.checks import quoted
+from farebox.operations.keys import find_key
+from farebox.operations.refusals import LOOK_BACK_DAYS, REQUEST_PREFIX, admitted_as, recent_refusals
+
+_OUTCOMES = {
+    "running": "Still running. The hold is not a charge: it returns when the request ends.",
+    "released": "Nothing was charged, and the hold was returned.",
+    "expired": "The request never reported its end, so the hold was returned and nothing was charged.",
+}
+_REMARKS = {
+    "estimated": "The provider gave no final usage, so the counts are estimates.",
+    "capped_at_hold": "An estimate never passes the hold, so the hold was charged.",
+    "unpriced": "The catalog had no price for part of this, so its dearest rate was used.",
+    "reported_cost_usd": "This provider is billed by the cost that it reports, so the lines are for information.",
+}
+
+
+@on_ledger
+async def explain(
+    store: Store,
+    call_id: Annotated[str, typer.Argument(metavar="ID", help="A generation id (gen_...) or a request id (req_...).")],
+    account: Annotated[
+        str | None, typer.Option("--account", metavar="ACCOUNT", help="Spares looking in every account.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """One call: how its charge adds up, or why it was refused.
+
+    \b
+    Examples:
+      farebox explain gen_1a2d74248f5454534b7197cb2c4
+      farebox explain req_1a2d742490b64d9112f503d911e
+    """
+    call_id = call_id.strip()
+    refused: list[Json] = []
+    if call_id.startswith(REQUEST_PREFIX):
+        with interruptible():
+            refused, admitted = recent_refusals(request_id=call_id), admitted_as(call_id)
+        if not (refused or admitted):
+            raise NotFound(f"the log has no request {call_id}: it is still running, too new or old, or went elsewhere")
+        if not admitted:
+            return show({"status": "refused", "refusal": refused[0]}, as_json, lambda _: _print_refusals(refused))
+        account, call_id = admitted
+    with progress_bar():
+        found = await explaining.explain(store, call_id, account)
+    return show(found | {"refusal": refused[0] if refused else None}, as_json, _print_generation)
+
+
+@on_ledger
+async def refusals(
+    store: Store,
+    account: AnyAccount = None,
+    request: Annotated[str | None, typer.Option(metavar="ID", help="The x-request-id of one call.")] = None,
+    key: KeyFilter = None,
+    code: Annotated[str | None, typer.Option("--code", metavar="CODE", help="Such as insufficient_credit.")] = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=100_000, help="The most to show.")] = 10,
+    as_json: JsonOption = False,
+) -> None:
+    """Why calls were refused, newest first, from the gateway's log of the last week.
+
+    \b
+    Examples:
+      farebox refusals acme
+      farebox refusals --request req_1a2d742490b64d9112f503d911e
+      farebox refusals --code invalid_api_key --since 2h
+    """
+    from farebox.gateway.refusals import STATUSES
+
+    since_ms, until_ms = time_range(since, until, store.now_ms())
+    codes = [name or "invalid_request" for name in STATUSES]
+    if code is not None and code not in codes:
+        raise Invalid(f"--code {quoted(code)}: choose from {', '.join(sorted(codes))}")
+    if account is not None and account.startswith(REQUEST_PREFIX) and not await store.purse(account):
+        account, request = None, account
+    if account is not None:
+        await read_purse(store, account)
+    if key is not None:
+        await find_key(store, key)
+    with interruptible(), progress_bar():
+        found = recent_refusals(
+            account, request_id=request, key_id=key, code=code, since_ms=since_ms, until_ms=until_ms, limit=limit
+        )
+    show(found, as_json, _print_refusals)
+    if as_json:
+        return
+    if len(found) == limit:
+        say(f"These are the newest {limit}; --limit shows more.")
+    elif not found and request:
+        say(f"The gateway did not refuse it. `farebox explain {request}` shows what the provider did.")
+    elif not found:
+        say(f"No such refusal is in the log{'' if since or until else f' of the last {LOOK_BACK_DAYS} days'}.")
+        if account or key:
+            say("A call with an unknown key has no account: try `farebox refusals --code invalid_api_key`.")
+
+
+def _print_refusals(found: list[Json]) -> None:
+    for refusal in found:
+        facts = {"Refused": f"{moment(refusal['at'])} UTC  {refusal['status']} {refusal['code']}"}
+        facts |= {"Request": refusal["request_id"], "Caller": _caller(refusal), "Model": refusal["route"]}
+        print_facts(facts | {"Told": refusal["reason"], "Note": refusal["note"], "Cause": refusal["cause"]})
+        print()
+
+
+def _caller(call: Json) -> str | None:
+    names = {"account": call["account"], "resource": call["resource"], "key": call["key_id"]}
+    return ", ".join(f"{kind} {name}" for kind, name in names.items() if name) or None
+
+
+def _print_generation(call: Json) -> None:
+    route = f", asked for as {call['route']}" if call["route"] else ""
+    print_facts(
+        {
+            "Generation": call["generation_id"],
+            "Request": call["request_id"],
+            "Caller": _caller(call),
+            "Model": call["model"] and f"{call['model']} ({call['protocol']}){route}",
+            "Attempts": ", then ".join(f"{one['model']} ({one['outcome']})" for one in call["attempts"]) or None,
+            "Hold": call["hold_usd"] and usd(call["hold_usd"]),
+            "Reason": call["reason"],
+        }
+    )
+    print()
+    print_table(["Event", "At (UTC)"], [[event["type"], event["at"]] for event in call["events"]])
+    print()
+    if call["refusal"]:
+        _print_refusals([call["refusal"]])
+    if "lines" in call:
+        _print_arithmetic(call)
+    else:
+        say(_OUTCOMES[call["status"]])
+
+
+def _print_arithmetic(call: Json) -> None:
+    rows = [
+        [
+            line["item"] + (f" on {line['model']}" if "model" in line else ""),
+            f"{line['count']:,}",
+            usd(line["rate_usd"]),
+            f"{line['per']:,}",
+            usd(line["cost_usd"]),
+            line["markup_percent"].removesuffix(".00") + "%",
+            usd(line["amount_usd"]),
+        ]
+        for line in call["lines"]
+    ]
+    print_table(["Item", "Count", "Rate", "Per", "Cost", "Markup", "Amount"], rows)
+    print()
+    reported = call["reported_cost_usd"]
+    is_rounded = call["adds_up"] and call["sum_usd"] != call["charge_usd"] and not call["capped_at_hold"]
+    print_facts(
+        {
+            "Reported cost": reported and f"{usd(reported)}, plus {call['markup_percent'].removesuffix('.00')}%",
+            "Sum": usd(call["sum_usd"]),
+            "Charge": usd(call["charge_usd"]) + (", rounded up to a nanodollar" if is_rounded else ""),
+            "Provider cost": usd(call["cost_usd"]),
+            "Margin": usd(call["margin_usd"]),
+        }
+    )
+    for flag, remark in _REMARKS.items():
+        if call[flag]:
+            say(remark)
+    if not call["adds_up"]:
+        say("The charge is not what its counts and rates give: run `farebox ledger verify`.")
