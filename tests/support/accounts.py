@@ -1,7 +1,11 @@
 """Accounts in the session's cloud, made and read as an operator would."""
 
+import os
 import secrets
 from decimal import Decimal
+from functools import cache
+
+import boto3
 
 from tests.support.cli import run_cli
 
@@ -33,6 +37,37 @@ class Account:
         if drain:
             self._pump.drain()
         return [event for event in _succeed("ledger", "show", self.name).json_lines if kind in (None, event["type"])]
+
+    def run(self, group, command, *arguments):
+        """`account.run("resource", "create", "app")` is that command on this account, and gives its JSON."""
+        return _succeed(group, command, self.name, *arguments).json
+
+    def key_for(self, resource, *options):
+        """Make a resource with these options, and return a key of it."""
+        self.run("resource", "create", resource, *options)
+        return self.run("key", "create", "--resource", resource)["key"]
+
+    def charges(self):
+        """Each charge in order, having checked that no hold is open and that the balance is the ledger's sum."""
+        events = self.events()
+        charges = [Decimal(event["charge_usd"]) for event in events if "charge_usd" in event]
+        left = sum(Decimal(event.get("amount_usd", 0)) for event in events) - sum(charges)
+        assert self.stored() == {"balance_usd": left, "held_usd": 0, "available_usd": left}
+        assert _succeed("ledger", "verify", self.name).json["ok"]
+        return charges
+
+    def stored(self):
+        """What the purse item says. Unlike `balance`, that leaves out whatever has not been applied yet."""
+        key = {"pk": {"S": f"account#{self.name}"}, "sk": {"S": "purse#0"}}
+        item = tables().get_item(TableName=os.environ["FAREBOX_STATE_TABLE"], Key=key)["Item"]
+        names = {"balance_usd": "left_credit", "held_usd": "held", "available_usd": "room_credit"}
+        return {shown: Decimal(item[name]["N"]) / 10**9 for shown, name in names.items()}
+
+
+@cache
+def tables():
+    """A boto3 client of the session's cloud."""
+    return boto3.client("dynamodb")
 
 
 def _succeed(*arguments):

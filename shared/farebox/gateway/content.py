@@ -39,6 +39,7 @@ async def read_content(parts: Parts, exchange: Exchange, key_id: str) -> bytes |
         if content:
             raise Refusal(None, "A request that names an upload has no body of its own.", "upload")
         content = await _uploaded(parts, key_id, upload_id)
+        exchange.log_fields["upload_id"] = upload_id
     return content if encoding in (b"", b"identity") else await asyncio.to_thread(_inflate, content, encoding.decode())
 
 

@@ -22,6 +22,8 @@ class Outbox:
         self._deferred: list[bytes] = []
         self._grace: asyncio.TimerHandle | None = None
         self._is_closed = False
+        self._latest = b""
+        self._has_ids = False
         self._arrived = asyncio.Event()
         self._sent = asyncio.Event()
         self._last_frame_at = self._loop.time()
@@ -80,6 +82,7 @@ class Outbox:
 
     def _enqueue(self, frame: bytes) -> None:
         self._frames.append(frame)
+        self._latest = frame
         self._backlog_bytes += len(frame)
         self._last_frame_at = self._loop.time()
         self._arrived.set()
@@ -87,7 +90,9 @@ class Outbox:
     def _beat(self) -> None:
         seconds = self._exchange.host.heartbeat_seconds
         if self._loop.time() >= self._last_frame_at + seconds - 0.01 and not self._is_closed:
-            self._enqueue(_HEARTBEAT)
+            # Once a stream has had an id, the OpenAI SDK takes any blank line for an event, and fails to parse it.
+            self._has_ids = self._has_ids or self._latest.startswith(b"id:") or b"\nid:" in self._latest
+            self._enqueue(_HEARTBEAT[:-1] if self._has_ids else _HEARTBEAT)
         if not self._is_closed:
             self._heartbeat = self._loop.call_at(self._last_frame_at + seconds, self._beat)
 

@@ -84,7 +84,7 @@ def small_value(raw: memoryview | msgspec.Raw) -> Any:
     """The decoded value, or `...` where it is too large to be a setting."""
     try:
         return msgspec.json.decode(raw) if len(raw) <= _SMALL_BYTES else ...
-    except (msgspec.DecodeError, RecursionError):
+    except (ValueError, RecursionError):
         return ...
 
 

@@ -72,7 +72,7 @@ class Output:
     def _decode(self, raw: Raw, decode: Callable[[Raw], Any] = _decode_any) -> Any:
         try:
             return decode(raw)
-        except (msgspec.ValidationError, UnicodeDecodeError):
+        except ValueError:
             self.add_bytes(len(raw))
             return None
 

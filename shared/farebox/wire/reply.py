@@ -118,11 +118,11 @@ class Reply:
         try:
             try:
                 payload = _decode(data)
-            except (msgspec.DecodeError, UnicodeDecodeError):
+            except ValueError:
                 data = _made_readable(data)
                 payload = _decode(data)
             return self._rename(original, data, offset, self._take(payload)), payload
-        except (msgspec.DecodeError, UnicodeDecodeError, TooManyMembers):
+        except (ValueError, ArithmeticError, TooManyMembers):
             return original, None
         except RecursionError:
             self._output.add_bytes(len(data))  # A caller can ask for deep output, and must not get it free.

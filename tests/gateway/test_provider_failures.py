@@ -1,0 +1,99 @@
+"""A provider's refusals are relayed, its failures are named, and neither is charged."""
+
+import json
+
+import pytest
+
+from tests.support.catalog import PROVIDER_KEY, STANDARD_CHARGE_USD
+from tests.support.provider import RESET, Reply, Stall
+from tests.support.requests import CHAT, COUNT_TOKENS, body_for, chat, completion, error_of
+
+
+def test_refusals_failures_and_token_counts_leave_credit_unchanged(gateway, provider, account):
+    refusal = b'{ "error": {"message": "no", "model": "small-1"}, "model": "small-1" }'
+    for _ in range(20):
+        for status in (400, 429, 500):
+            provider.script(Reply.json(refusal, status=status))
+            response = gateway.call(CHAT, chat(stream=status == 429), key=account.key)
+            assert (response.status, response.body) == (status, refusal)
+            assert response.headers["x-farebox-generation-id"]
+        assert error_of(gateway.call(CHAT, chat(model="down/m"), key=account.key)) == (
+            502,
+            "provider_unreachable",
+            None,
+        )
+        counted = gateway.call(COUNT_TOKENS, body_for(COUNT_TOKENS), key=account.key)
+        assert counted.json == {"input_tokens": 100}
+        assert "x-farebox-generation-id" not in counted.headers
+    assert (account.charges(), len(account.events("hold.released"))) == ([], 80)
+
+
+def test_only_the_content_type_and_retry_hints_are_relayed(gateway, provider, account):
+    hints = {"retry-after": "7", "retry-after-ms": "7000", "x-should-retry": "true"}
+    private = {"openai-organization": "org", "set-cookie": "a=b", "location": "/elsewhere", "x-request-id": "theirs"}
+    provider.script(Reply(b"moved", status=307, content_type="text/html", headers=hints | private))
+    response = gateway.call(CHAT, chat(), key=account.key)
+    assert (response.status, response.body, response.headers["content-type"]) == (307, b"moved", "text/html")
+    assert all(response.headers[name] == value for name, value in hints.items())
+    assert all(response.headers[name] != value for name, value in private.items())
+    gateway.call(CHAT, chat(), key=account.key)
+    assert [request.headers.get("cookie") for request in provider.requests] == [None, None]
+
+
+@pytest.mark.parametrize("status", [401, 402])
+def test_a_fault_of_the_operators_account_is_a_502(gateway, provider, account, status):
+    provider.script(Reply.json({"error": f"bad key {PROVIDER_KEY}"}, status=status))
+    assert error_of(gateway.call(CHAT, chat(), key=account.key)) == (502, "provider_auth_failed", None)
+    assert account.charges() == []
+
+
+def test_the_provider_key_and_the_prompt_appear_nowhere(gateway, provider, account):
+    provider.script(Reply.json({"error": f"bad key {PROVIDER_KEY}"}, status=403))
+    prompt = chat(messages=[{"role": "user", "content": "a private matter"}])
+    assert gateway.call(CHAT, prompt, key=account.key).json == {"error": "bad key [redacted]"}
+    gateway.call(CHAT, prompt, key=account.key)
+    kept = gateway.log + json.dumps(account.events())
+    assert not any(secret in kept for secret in (PROVIDER_KEY, account.key, "private matter", "Hello there"))
+
+
+@pytest.mark.parametrize("reply", [Reply(before=[RESET]), Reply(b'{"choices":', RESET)])
+def test_a_reset_is_a_502_and_the_request_is_not_sent_again(gateway, provider, account, reply):
+    gateway.call(CHAT, chat(), key=account.key)
+    provider.script(reply)
+    assert error_of(gateway.call(CHAT, chat(), key=account.key)) == (502, "provider_unreachable", None)
+    assert (len(provider.requests), account.charges()) == (2, [STANDARD_CHARGE_USD])
+
+
+@pytest.mark.parametrize("reply", [Reply(before=[Stall()]), Reply(b" ", Stall()), Reply(*[b" ", Stall(0.3)] * 50)])
+def test_no_answer_in_time_is_a_504(hasty_gateway, provider, account, reply):
+    provider.script(reply)
+    response = hasty_gateway.call(CHAT, chat(), key=account.key)
+    assert (error_of(response), response.headers["x-should-retry"]) == ((504, "provider_timeout", None), "false")
+    assert account.charges() == []
+    assert logged(hasty_gateway, response)["UnbilledCalls"] == [1]
+
+
+def test_json_is_relayed_up_to_64_mib(gateway, provider, account):
+    content = json.dumps(completion()).encode().ljust(64 << 20)
+    provider.script(Reply(content, b" "), Reply(content))
+    response = gateway.call(CHAT, chat(), key=account.key)
+    assert error_of(response) == (502, "upstream_response_too_large", None)
+    assert (response.headers["x-should-retry"], logged(gateway, response)["UnbilledCalls"]) == ("false", [1])
+    assert gateway.call(CHAT, chat(), key=account.key).status == 200
+    assert account.charges() == [STANDARD_CHARGE_USD]
+
+
+def test_a_reply_that_is_hard_to_parse_is_not_free(gateway, provider, account):
+    usage = b'"usage":{"prompt_tokens":100,"completion_tokens":50}'
+    for odd in (b"-Infinity", b'"\\ud83d"', b'"\xf0\x9f"', b"1e999", b"1" * 5000):
+        provider.script(Reply.json(b'{"choices":[{"message":{"content":%b}}],%b}' % (odd, usage)))
+        assert odd in gateway.call(CHAT, chat(), key=account.key).body
+    assert account.charges() == [STANDARD_CHARGE_USD] * 5
+    provider.script(Reply.json(b'{"tools":%b,%b}' % (b"[" * 100_000 + b"]" * 100_000, usage)))
+    assert gateway.call(CHAT, chat(), key=account.key).status == 200
+    assert account.charges()[-1] >= STANDARD_CHARGE_USD
+
+
+def logged(gateway, response):
+    (line,) = [line for line in gateway.log.splitlines() if response.headers["request-id"] in line]
+    return json.loads(line)

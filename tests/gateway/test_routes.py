@@ -1,0 +1,117 @@
+"""Profiles, aliases, the brand and the model list."""
+
+from decimal import Decimal
+
+import pytest
+
+from tests.gateway.conftest import full_catalog
+from tests.support.catalog import STANDARD_CHARGE_USD
+from tests.support.provider import RESET, Reply, Stall
+from tests.support.requests import CHAT, MESSAGES, PATHS, body_for, chat, delta, error_of, plain_hold_usd
+
+AUTO = chat(model="farebox/auto")
+FAILURES = [Reply.json({}, status=status) for status in (401, 402, 408, 429, 502)]
+
+
+@pytest.mark.parametrize("failure", [*FAILURES, Reply(before=[RESET]), Reply(before=[Stall()]), Reply(b"{", RESET)])
+def test_a_profile_moves_on_under_one_hold_and_one_charge(hasty_gateway, provider, account, failure):
+    provider.script(failure)
+    assert hasty_gateway.call(CHAT, AUTO, key=account.key).json["model"] == "fake/triple"
+    assert [request.json["model"] for request in provider.requests] == ["small-1", "triple-1"]
+    (event,) = account.events("generation.settled")
+    assert (event["model"], event["route"]) == ("fake/triple", "farebox/auto")
+    assert [attempt["model"] for attempt in event["attempts"]] == ["fake/small", "fake/triple"]
+    assert Decimal(event["hold_usd"]) == 3 * plain_hold_usd(AUTO)
+    assert (len(account.events("hold.placed")), account.charges()) == (1, [Decimal("0.0006")])
+
+
+def test_a_400_and_the_last_models_failure_are_relayed(gateway, provider, account):
+    provider.script(
+        Reply.json({"n": 1}, status=400), Reply.json({"n": 2}, status=500), Reply.json({"n": 3}, status=529)
+    )
+    replies = [gateway.call(CHAT, AUTO, key=account.key) for _ in range(2)]
+    assert [(reply.status, reply.json) for reply in replies] == [(400, {"n": 1}), (529, {"n": 3})]
+    assert account.charges() == []
+
+
+def test_a_profile_never_moves_on_once_the_caller_has_a_byte(gateway, provider, account):
+    provider.script(Reply.sse(delta("one"), RESET))
+    assert b"stream_interrupted" in gateway.call(CHAT, AUTO | {"stream": True}, key=account.key).body
+    assert len(provider.requests) == 1
+
+
+def test_a_profile_skips_models_that_cannot_take_the_request(gateway, account):
+    assert gateway.call(MESSAGES, body_for(MESSAGES, model="profile/odd"), key=account.key).status == 200
+    assert account.events("generation.settled")[0]["attempts"] == [
+        {"model": "down/m", "outcome": "provider_unreachable"},
+        {"model": "fake/small", "outcome": "ok"},
+    ]
+
+
+def test_an_allowlist_filters_models_aliases_and_profile_members(gateway, account):
+    key = account.run("key", "create", "--models", "fake/tri*")["key"]
+    assert gateway.call(CHAT, AUTO, key=key).json["model"] == "fake/triple"
+    for name in ("fake/small", "small-latest", "profile/odd", "fake/retired"):
+        assert error_of(gateway.call(CHAT, chat(model=name), key=key)) == (404, "model_not_found", "model")
+        assert gateway.call(f"/v1/models/{name}", key=key).status == 404
+    assert "fake/small" not in gateway.call(CHAT, chat(model="small"), key=key).json["error"]["message"]
+    listed = gateway.call("/v1/models", key=key).json["data"]
+    assert [entry["id"] for entry in listed] == ["fake/triple", "profile/auto", "farebox/auto"]
+    assert listed[1]["models"] == ["fake/triple"]
+
+
+def test_a_key_for_a_profile_may_call_that_profile_alone(gateway, account):
+    key = account.run("key", "create", "--models", "profile/auto")["key"]
+    assert [gateway.call(CHAT, chat(model=name), key=key).status for name in ("profile/auto", "fake/small")] == [
+        200,
+        404,
+    ]
+
+
+def test_aliases_serve_bare_names_and_a_deprecated_model_is_marked(gateway, account):
+    for name in ("small-latest", "best"):
+        assert gateway.call(CHAT, chat(model=name), key=account.key).json["model"] == "fake/small"
+    assert (
+        gateway.call(CHAT, chat(model="fake/deprecated"), key=account.key).headers["x-farebox-model-status"]
+        == "deprecated"
+    )
+    assert account.charges() == [STANDARD_CHARGE_USD] * 3
+
+
+def test_the_brand_replaces_our_name(start_gateway, provider, account):
+    gateway = start_gateway('brand = "acme"\n' + full_catalog(provider.url))
+    response = gateway.call(CHAT, chat(model="acme/auto"), key=account.key)
+    assert response.headers["x-acme-charge-usd"] == "0.0002"
+    refused = gateway.call(CHAT, AUTO, key=account.key)
+    assert refused.status == 404
+    seen = str(response.headers) + str(gateway.call("/v1/models", key=account.key).json)
+    assert "farebox" not in (seen + str(gateway.call("/openapi.json").json)).lower()
+
+
+def test_the_list_has_what_can_be_called_at_retail_prices(gateway, account):
+    listed = {entry["id"]: entry for entry in gateway.call("/v1/models?limit=1000", key=account.key).json["data"]}
+    assert not listed.keys() & {"fake/retired", "fake/unpriced", "keyless/m"}
+    assert listed["fake/marked-up"]["pricing"]["input"] == "0.391275"
+    assert listed["fake/deprecated"]["status"] == "deprecated"
+    assert (listed["fake/small"]["max_output_tokens"], listed["fake/small"]["context_window"]) == (8_192, 200_000)
+    assert "max_output_tokens" not in listed["fake/boundless"]
+    assert not any("parameters" in entry for entry in listed.values())
+
+
+def test_one_model_has_its_parameters_and_rewrites(gateway, account):
+    shown = gateway.call("/v1/models/fake/rich", key=account.key).json
+    assert shown == gateway.call("/v1/models/fake%2Frich", key=account.key).json
+    assert shown["rewrites"] == ["model", "stream_options.include_usage"]
+    bounds = {"min_milli": 0, "max_milli": 2_000, "default_milli": 700}
+    rest = {"enum_values": None, "sent_by_default": False, "note": None}
+    assert shown["parameters"] == [{"name": "temperature", "type": "number"} | bounds | rest]
+    assert gateway.call("/v1/models/strict/m", key=account.key).json["rewrites"] == ["model", "max_tokens"]
+    assert gateway.call("/v1/models/fake/retired", key=account.key).status == 410
+
+
+def test_the_openapi_document_needs_no_key_and_names_real_endpoints(gateway):
+    paths = gateway.call("/openapi.json").json["paths"]
+    assert set(PATHS.values()) < paths.keys()
+    for path, operations in paths.items():
+        (method,) = operations
+        assert gateway.call(path.replace("{id}", "x"), method=method.upper()).status == 401

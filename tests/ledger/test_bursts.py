@@ -1,0 +1,119 @@
+"""Every limit holds exactly when 100 calls arrive at once, through two gateway processes."""
+
+from collections import Counter
+from decimal import Decimal
+
+import pytest
+
+from tests.support.catalog import STANDARD_CHARGE_USD
+from tests.support.provider import Gate, Reply
+from tests.support.requests import CHAT, at_once, chat, completion, plain_hold_usd
+from tests.support.waiting import wait_until
+
+HOLD = plain_hold_usd(chat())
+
+
+@pytest.fixture(scope="module")
+def second_gateway(make_gateway):
+    with make_gateway() as gateway:
+        yield gateway
+
+
+@pytest.fixture
+def burst(gateway, second_gateway, provider):
+    """Sends the calls while the provider stalls, runs `meanwhile`, and counts the outcomes by code."""
+
+    def send(key, calls=100, meanwhile=lambda: None):
+        gate = Gate()
+        provider.always(Reply.json(completion(), before=[gate]))
+        futures = at_once(calls, lambda index: (gateway, second_gateway)[index % 2].call(CHAT, chat(), key=key))
+        wait_until(lambda: gate.arrivals + sum(future.done() for future in futures) == calls, 60)
+        provider.always(Reply.standard)
+        meanwhile()
+        gate.open()
+        responses = [future.result() for future in futures]
+        assert all(int(response.headers["retry-after"]) > 0 for response in responses if response.status == 429)
+        outcomes = Counter("ok" if reply.status == 200 else reply.json["error"]["code"] for reply in responses)
+        assert gate.arrivals == outcomes["ok"]
+        return outcomes
+
+    return send
+
+
+def test_with_credit_for_ten_holds_the_provider_sees_ten(burst, new_account):
+    account = new_account(10 * HOLD)
+    assert burst(account.key) == {"ok": 10, "credit_held": 90}
+    assert account.charges() == [STANDARD_CHARGE_USD] * 10
+
+
+def test_with_credit_for_three_holds_and_settlement_paused_the_provider_sees_three(burst, new_account, pump):
+    account = new_account(3 * HOLD)
+    pump.stop()
+    assert burst(account.key, 20) == {"ok": 3, "credit_held": 17}
+    assert account.charges() == [STANDARD_CHARGE_USD] * 3
+
+
+@pytest.mark.parametrize(
+    ("options", "code"),
+    [
+        (["--spend-cap", f"{10 * HOLD}/hour"], "spend_rate_exceeded"),
+        (["--rate-limit", "10/month"], "rate_limit_exceeded"),
+        (["--max-open-holds", "10"], "too_many_open_requests"),
+    ],
+)
+def test_an_accounts_limit_holds_exactly(burst, new_account, options, code):
+    account = new_account("10", *options)
+    assert burst(account.key) == {"ok": 10, code: 90}
+    assert account.charges() == [STANDARD_CHARGE_USD] * 10
+
+
+def test_an_overdraft_holds_exactly(burst, new_account):
+    account = new_account(4 * HOLD, "--overdraft", 6 * HOLD)
+    assert burst(account.key) == {"ok": 10, "credit_held": 90}
+    assert len(account.charges()) == 10
+
+
+@pytest.mark.parametrize(
+    ("options", "code"),
+    [
+        (["--budget", f"{10 * HOLD}/day", "--budget", "600/month"], "credit_held"),
+        (["--budget", "50/day", "--budget", f"{10 * HOLD}/month"], "credit_held"),
+        (["--budget", f"{7 * HOLD}", "--overdraft", 3 * HOLD], "credit_held"),
+        (["--rate-limit", "10/month"], "rate_limit_exceeded"),
+        (["--max-open-holds", "10"], "too_many_open_requests"),
+    ],
+)
+def test_a_resources_limit_holds_exactly_and_leaves_its_siblings_alone(burst, gateway, new_account, options, code):
+    account = new_account(11 * HOLD)
+    key, sibling = account.key_for("busy", *options), account.key_for("sibling", "--budget", "1/day")
+
+    def sibling_is_served():
+        assert gateway.call(CHAT, chat(), key=sibling).status == 200
+
+    assert burst(key, meanwhile=sibling_is_served) == {"ok": 10, code: 90}
+    assert account.charges() == [STANDARD_CHARGE_USD] * 11
+
+
+def test_a_resource_gets_back_what_its_account_refused(burst, new_account):
+    account = new_account(10 * HOLD)
+    key = account.key_for("app", "--budget", "50", "--rate-limit", "1000")
+    assert burst(key) == {"ok": 10, "credit_held": 90}
+    assert len(account.charges()) == 10
+    budget, requests = account.run("resource", "show", "app")["limits"]
+    assert (Decimal(budget["available_usd"]), requests["available"]) == (50 - 10 * STANDARD_CHARGE_USD, 990)
+
+
+def test_limits_changed_while_requests_run_count_those_requests(burst, account):
+    key = account.key_for("app", "--budget", "5")
+
+    def change():
+        account.run("resource", "update", "app", "--budget", "3", "--budget", "2/month")
+        assert (
+            Decimal(account.run("account", "update", "--spend-cap", "1/month")["limits"][0]["available_usd"])
+            == 1 - 20 * HOLD
+        )
+
+    assert burst(key, 20, change) == {"ok": 20}
+    spent = sum(account.charges())
+    limits = account.run("resource", "show", "app")["limits"] + account.run("account", "show")["limits"]
+    assert [Decimal(limit["available_usd"]) + spent for limit in limits] == [3, 2, 1]
