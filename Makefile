@@ -6,9 +6,11 @@ INSTALLED := $(VENV)/.installed
 # Tests that need more than Python. `.ci/run` runs them too.
 EXTRA_TESTS := real_model or recordings or sam or browser or agents or soak or packaging
 
-COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+COMPILE := $(BIN)/uv pip compile --quiet --generate-hashes --no-header --no-annotate
+FOR_USERS := --universal --python-version 3.11
+FOR_LAMBDA := --python-platform linux --python-version 3.14
 
-.PHONY: dev test test-extra lint format install lock
+.PHONY: dev test test-extra bench simulate lint format install lock
 
 dev: $(INSTALLED)
 	@$(BIN)/farebox dev $(ARGS)
@@ -18,6 +20,16 @@ test: $(INSTALLED)
 
 test-extra: $(INSTALLED)
 	$(BIN)/pytest -m "$(EXTRA_TESTS)" $(ARGS)
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+simulate: $(INSTALLED)
+	$(BIN)/python -m tests.simulator --requests 1000000 $(ARGS)
+
+# `sam build` calls this for each function, with ARTIFACTS_DIR set.
+build-%: $(INSTALLED)
+	$(BIN)/python -m functions.bundle $* "$$ARTIFACTS_DIR"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -32,8 +44,14 @@ install: $(INSTALLED)
 
 # Keeps the pinned versions that still fit; `make lock ARGS=--upgrade` moves them.
 lock: | $(BIN)/uv
-	$(COMPILE) $(ARGS) pyproject.toml --group dev --output-file requirements/dev.txt
-	$(COMPILE) $(ARGS) --group installer --output-file requirements/installer.txt
+	$(COMPILE) $(FOR_USERS) $(ARGS) pyproject.toml --group dev --output-file requirements/dev.txt
+	$(COMPILE) $(FOR_USERS) $(ARGS) --group installer --output-file requirements/installer.txt
+	for group in gateway workers admin; do \
+	  $(COMPILE) $(FOR_LAMBDA) --constraints requirements/dev.txt --group $$group --output-file requirements/$$group.txt || exit; \
+	done
+	for group in sam lambda-runtime; do \
+	  $(COMPILE) $(FOR_LAMBDA) $(ARGS) --group $$group --output-file requirements/$$group.txt || exit; \
+	done
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Farebox needs Python 3.11 or later: try make PYTHON=python3.13")'

@@ -1,0 +1,1 @@
+"""The admin API, behind a function URL that takes only IAM credentials."""

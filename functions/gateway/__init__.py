@@ -1,0 +1,1 @@
+"""The gateway: `streaming` behind Lambda Web Adapter, or `buffered` behind Mangum."""

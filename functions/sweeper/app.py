@@ -1,0 +1,6 @@
+from farebox.handlers import sweep as handler
+from functions.settings import require_settings
+
+__all__ = ["handler"]
+
+require_settings()
