@@ -13,7 +13,7 @@ from farebox.operations.terms import Amendment
 _LIMIT_KINDS: dict[str, LimitKind] = {"spend_caps": "spend_cap", "budgets": "budget", "rate_limits": "requests"}
 
 _Period = Annotated[Period | None, Field(description="A UTC window; null for a lifetime.")]
-_Limits = Field(default_factory=list, max_length=6, description="Replaces all of this kind; [] removes them.")
+_Limits: Any = Field(default_factory=list, max_length=6, description="Replaces all of this kind; [] removes them.")
 
 
 class Body(BaseModel):

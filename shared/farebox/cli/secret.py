@@ -1,0 +1,86 @@
+"""`farebox secret`."""
+
+import os
+import re
+import sys
+from getpass import getpass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from farebox.cli.output import JsonOption, show
+from farebox.cli.target import DEFAULT_STATE, LocalOption, StackOption, StateOption, select_target
+from farebox.errors import Invalid, NotFound
+from farebox.operations import secrets
+
+app = typer.Typer(help="Providers' keys.", no_args_is_help=True)
+
+CatalogOption = Annotated[
+    Path | None,
+    typer.Option("--catalog", metavar="FILE", help="Default: that of `dev`, $FAREBOX_CATALOG, or ./catalog.toml."),
+]
+
+
+def catalog_file(given: Path | None) -> Path | None:
+    """Call it after `select_target`, which names the catalog of a running `dev`."""
+    if named := given or os.environ.get("FAREBOX_CATALOG"):
+        return Path(named)
+    return Path("catalog.toml") if Path("catalog.toml").exists() else None
+
+
+# Extra arguments are taken here because the usual refusal would print them, and one may be the key.
+@app.command("set", context_settings={"allow_extra_args": True})
+def set_key(
+    context: typer.Context,
+    provider: Annotated[str, typer.Argument(metavar="PROVIDER", help="Its name in the catalog.")],
+    catalog: CatalogOption = None,
+    as_json: JsonOption = False,
+    stack: StackOption = None,
+    local: LocalOption = False,
+    state: StateOption = DEFAULT_STATE,
+) -> None:
+    """Store or rotate a provider's key, from a hidden prompt or standard input.
+
+    \b
+    Examples:
+      farebox secret set openai --stack farebox
+      farebox secret set anthropic --local < key.txt
+    """
+    if context.args:
+        raise Invalid("a key is never an argument, where shell history keeps it: use the prompt or standard input")
+    select_target(stack, local, state)
+    file = catalog_file(catalog)
+    source = secrets.storable_source(provider, _sources(provider, file))
+    secrets.store_key(source, secrets.clean_key(_read_key(provider)))
+
+    notes = [] if file else ["No catalog was found, so the provider's name and its api_key were not checked."]
+    if local:
+        notes.append("It lasts until `farebox dev` stops, and a key in the environment of `dev` comes first.")
+    elif stack and secrets.needs_permission(source, stack):
+        notes.append("The gateway can read it only if the stack's ExtraSecretArns parameter has its ARN.")
+    done = f"Stored in {source}. Gateways read a first key within 10 seconds, and a rotated one within 5 minutes."
+    show({"provider": provider, "source": source, "notes": notes}, as_json, lambda _: print(done, *notes, sep="\n"))
+
+
+def _sources(provider: str, file: Path | None) -> list[str]:
+    """A name that is refused is not repeated: it may be the key."""
+    from farebox.catalog import load_catalog
+    from farebox.gateway.provider_keys import key_sources
+
+    api_key = None
+    if file:
+        providers = load_catalog(file).providers
+        if provider not in providers:
+            raise NotFound(f"{file} has no such provider; it has {', '.join(providers) or 'none'}")
+        api_key = providers[provider].api_key
+    elif not re.fullmatch(r"[\w.-]{1,32}", provider, re.ASCII):
+        raise Invalid("give the provider's name in the catalog, such as openai")
+    return key_sources(provider, api_key, os.environ.get("FAREBOX_STACK"))
+
+
+def _read_key(provider: str) -> str:
+    try:
+        return getpass(f"Key for {provider}: ") if sys.stdin.isatty() else sys.stdin.read(secrets.LONGEST_KEY + 1)
+    except UnicodeError:
+        raise Invalid("the key is not saved as UTF-8") from None
