@@ -2,7 +2,9 @@
 
 import os
 import sys
+import time
 from enum import Enum
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -33,6 +35,9 @@ class Metric(Enum):
     OPEN_HOLDS = ("OpenHolds", "Count")
     EXPIRIES = ("Expiries", "Count")
 
+    def __init__(self, metric_name: str, unit: str) -> None:
+        self.metric_name = metric_name
+
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
@@ -41,11 +46,19 @@ log = Logger(service="farebox", stream=sys.stderr, json_serializer=lambda line: 
 
 def measured(values: dict[Metric, float], code: str | None = None) -> dict[str, Any]:
     """Fields for a log call's `extra` that make the same line a CloudWatch embedded metric."""
+    fields = _declaration(tuple(values), os.environ.get("FAREBOX_STACK") or "local", code)
+    stamped = {"_aws": fields["_aws"] | {"Timestamp": time.time_ns() // 1_000_000}}
+    return fields | stamped | {metric.metric_name: [value] for metric, value in values.items()}
+
+
+@cache
+def _declaration(names: tuple[Metric, ...], stack: str, code: str | None) -> dict[str, Any]:
+    """Powertools checks and lays out each combination once, rather than on each request."""
     metrics = AmazonCloudWatchEMFProvider(namespace=NAMESPACE)
     metrics.service = ""  # Or it would be a dimension.
-    metrics.add_dimension("Stack", os.environ.get("FAREBOX_STACK") or "local")
+    metrics.add_dimension("Stack", stack)
     if code:
         metrics.add_dimension("Code", code)
-    for metric, value in values.items():
-        metrics.add_metric(*metric.value, value)
+    for metric in names:
+        metrics.add_metric(*metric.value, 0)
     return dict(metrics.serialize_metric_set())

@@ -1,5 +1,6 @@
 """The gateway under uvicorn: what `farebox serve`, `farebox dev` and the streaming Lambda run."""
 
+import gc
 import socket
 
 import uvicorn
@@ -11,12 +12,16 @@ from farebox.gateway.app import App
 # Longer than Lambda Web Adapter and load balancers keep an idle connection, so that they close it first.
 _KEEP_ALIVE_SECONDS = 75
 _BACKLOG = 2048
+_GC_THRESHOLD = 20_000
 
 
 class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await self._app.connect()
         await super().startup(sockets)
+        # What is loaded by now lives for good, and a request's objects are freed by their reference counts.
+        gc.freeze()
+        gc.set_threshold(_GC_THRESHOLD)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await super().shutdown(sockets)  # Waits for running requests, and so for their end events.

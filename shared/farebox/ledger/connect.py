@@ -7,13 +7,12 @@ from contextlib import asynccontextmanager
 import aiohttp
 import botocore.session
 import msgspec
-from botocore.auth import SigV4Auth
-from botocore.awsrequest import AWSRequest
 from botocore.exceptions import BotoCoreError
 from yarl import URL
 
 from farebox.errors import Invalid
 from farebox.ledger.dynamo import Busy, Item, OutcomeUnknown, error_of
+from farebox.ledger.signing import Signer
 from farebox.ledger.store import Store
 
 _CONNECTIONS = 32
@@ -25,24 +24,24 @@ class HttpDynamo:
         self._http = http
         try:
             session = botocore.session.get_session()
-            self._region = environment.get("AWS_REGION") or session.get_config_variable("region")
-            credentials = session.get_credentials() if self._region else None
+            region = environment.get("AWS_REGION") or session.get_config_variable("region")
+            credentials = session.get_credentials() if region else None
         except BotoCoreError as error:
             raise Invalid(f"AWS settings: {error}") from None
         if credentials is None:
             raise Invalid("AWS needs a region and credentials: set AWS_DEFAULT_REGION, and AWS_PROFILE or access keys")
-        self._credentials = credentials
-        self._endpoint = (
+        endpoint = (
             environment.get("AWS_ENDPOINT_URL_DYNAMODB")
             or environment.get("AWS_ENDPOINT_URL")
-            or _default_endpoint(session, self._region)
+            or _default_endpoint(session, region)
         )
-        self._url = URL(self._endpoint)
+        self._url = URL(endpoint)
+        self._signer = Signer(credentials, region, endpoint)
 
     async def call(self, operation: str, request: Item) -> Item:
         body = msgspec.json.encode(request)
         try:
-            headers = self._sign(operation, body)
+            headers = self._signer.headers(operation, body)
             async with self._http.post(self._url, data=body, headers=headers, allow_redirects=False) as response:
                 content = await response.read()
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, BotoCoreError) as error:
@@ -56,12 +55,6 @@ class HttpDynamo:
         if response.status != 200:
             raise error_of(response.status, reply)
         return reply
-
-    def _sign(self, operation: str, body: bytes) -> dict[str, str]:
-        headers = {"Content-Type": "application/x-amz-json-1.0", "X-Amz-Target": f"DynamoDB_20120810.{operation}"}
-        request = AWSRequest("POST", self._endpoint, headers, body)
-        SigV4Auth(self._credentials.get_frozen_credentials(), "dynamodb", self._region).add_auth(request)
-        return dict(request.headers.items())
 
 
 def _default_endpoint(session: botocore.session.Session, region: str) -> str:
