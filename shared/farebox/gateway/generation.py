@@ -39,7 +39,10 @@ class Generation:
         return (self._deadline_ms - self.parts.store.now_ms()) / 1000
 
     def provider_time(self) -> asyncio.Timeout:
-        return asyncio.timeout(self.provider_seconds_left())
+        seconds = self.provider_seconds_left()
+        if seconds <= 0:  # A process that was paused may have outlived its hold, and a timeout would act too late.
+            raise TimeoutError
+        return asyncio.timeout(seconds)
 
     def provider_seconds_left(self) -> float:
         return self.seconds_left() - self._margin_ms / 1000

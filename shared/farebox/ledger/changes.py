@@ -27,6 +27,7 @@ class Change:
     event: Event | None = None
     new_items: list[Item] = field(default_factory=list)
     updates: dict[str | None, Update] = field(default_factory=dict)
+    other_updates: list[Update] = field(default_factory=list)  # Of items that are not purses.
 
     @property
     def number(self) -> int:
@@ -78,9 +79,8 @@ async def commit(store: Store, account: str, plan: Callable[[Change], Awaitable[
         change.update(purse)
         try:
             records = layout.records_of(change.event)
-            await store.transact(
-                event=change.event, new=change.new_items, puts=records, updates=change.updates.values()
-            )
+            updates = [*change.updates.values(), *change.other_updates]
+            await store.transact(event=change.event, new=change.new_items, puts=records, updates=updates)
             return change.event
         except (ConditionFailed, Busy):
             if landed := await store.event(account, change.event.entry):

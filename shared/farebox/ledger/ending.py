@@ -3,8 +3,9 @@
 import msgspec
 
 from farebox.errors import FareboxError
+from farebox.ledger import rollups
 from farebox.ledger.changes import Change, commit, read_purse
-from farebox.ledger.clock import iso
+from farebox.ledger.clock import HOLD_LIFETIME_MS, id_ms, iso
 from farebox.ledger.dynamo import TableError
 from farebox.ledger.events import (
     END_SLOT,
@@ -18,8 +19,9 @@ from farebox.ledger.events import (
     Event,
 )
 from farebox.ledger.purse_updates import add_settlement
+from farebox.ledger.settlement import settle_now
 from farebox.ledger.store import Store
-from farebox.money import to_usd
+from farebox.money import to_nanos, to_usd
 from farebox.telemetry import Metric, log, measured
 
 # The log field that `farebox ledger recover` looks for.
@@ -28,12 +30,19 @@ UNRECORDED = "unrecorded_event"
 
 async def record_end(store: Store, event: Event) -> bool:
     """Safe to repeat. Returns whether this call is known to have written something."""
-    if await store.append(event):
-        return True
+    hold_nanos = to_nanos(event.hold_usd) if event.hold_usd else 0
+    if event.type == SETTLED and is_overdue(store, event.id):
+        # A rebuild may have dropped the hold unseen, and then only a late settlement reaches the purses.
+        await expire(store, event.account, event.id, hold_nanos)
+    is_written = await store.append(event)
     if event.type != SETTLED:
-        return False
-    winner = await store.event(event.account, event.entry)
-    return winner is not None and winner.type == EXPIRED and await _settle_late(store, event)
+        return is_written
+    winner = event if is_written else await store.event(event.account, event.entry)
+    if winner and winner.type == EXPIRED:
+        return await _settle_late(store, event)
+    if winner and winner.charge_nanos > hold_nanos:
+        await settle_now(store, winner)  # Until it is applied, the purses show room that is spent.
+    return is_written
 
 
 async def record_end_by(store: Store, event: Event, deadline_ms: int) -> None:
@@ -54,18 +63,27 @@ async def record_end_by(store: Store, event: Event, deadline_ms: int) -> None:
         await store.back_off(attempt)
 
 
+def is_overdue(store: Store, hold_id: str) -> bool:
+    """Whether the hold is older than any request can be."""
+    return id_ms(hold_id) < store.now_ms() - HOLD_LIFETIME_MS
+
+
 async def expire(store: Store, account: str, hold_id: str, nanos: int) -> bool:
     """End an abandoned hold at no charge, unless it has an end already."""
     placed = await store.event(account, f"{hold_id}#{HOLD_SLOT}") or Event(
         account=account,
-        entry="",
+        entry=f"{hold_id}#{HOLD_SLOT}",
         type="",
         at="",
         schema_version=SCHEMA_VERSION,
         generation_id=GENERATION_PREFIX + hold_id,
         hold_usd=to_usd(nanos),
     )
-    return await store.append(placed.but(type=EXPIRED, entry=f"{hold_id}#{END_SLOT}", at=iso(store.now_ms())))
+    return await expire_placed(store, placed)
+
+
+async def expire_placed(store: Store, placed: Event) -> bool:
+    return await store.append(placed.but(type=EXPIRED, entry=f"{placed.id}#{END_SLOT}", at=iso(store.now_ms())))
 
 
 async def _settle_late(store: Store, event: Event) -> bool:
@@ -82,6 +100,8 @@ async def _settle_late(store: Store, event: Event) -> bool:
         for purse in purses:
             purse.holds.pop(late.id, None)  # Returning it is the expiry's job.
             add_settlement(change.update(purse), purse, [late])
+        change.new_items.append(rollups.marker(late.id))
+        change.other_updates += rollups.additions([late])
 
     if await commit(store, late.account, plan) is None:
         return False

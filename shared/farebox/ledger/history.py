@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from farebox.ledger import events, layout, rollups
-from farebox.ledger.clock import window_start
+from farebox.ledger.clock import id_ms, window_start
 from farebox.ledger.dynamo import Item
 from farebox.ledger.events import Event, Stamp
 from farebox.ledger.purse import Purse
@@ -38,6 +38,8 @@ class History:
     # Each of these is by resource, with None for the account.
     terms: dict[str | None, dict[int, Terms]] = field(default_factory=lambda: defaultdict(dict))
     charges: dict[str | None, list[Charge]] = field(default_factory=lambda: defaultdict(list))
+    # Each admitted request's time, and the version of the terms that it was counted under.
+    admissions: dict[str | None, list[tuple[int, int]]] = field(default_factory=lambda: defaultdict(list))
     records: dict[Place, dict[int, Item]] = field(default_factory=lambda: defaultdict(dict))
 
     def add(self, event: Event) -> None:
@@ -50,6 +52,9 @@ class History:
             self.open_holds[event.id] = event
         elif event.type in events.END_TYPES:
             self.open_holds.pop(event.id, None)
+            for scope, stamp in event.purses.items() if event.reason != events.NOT_ADMITTED else ():
+                owner = event.resource if scope == "resource" else None
+                self.admissions[owner].append((id_ms(event.id), stamp.version))
         if event.type in events.CHARGE_TYPES:
             self._add_charge(event)
         if event.terms:
@@ -97,6 +102,9 @@ class History:
                 meter.window_ms = window_start(meter.limit.period, latest_ms) if latest_ms else 0
                 meter.left -= sum(charge.nanos for charge in charges if meter.counts(charge.at_ms, charge.stamp))
                 meter.room = meter.left
+            elif times_ms := [ms for ms, version in self.admissions[resource] if version >= meter.limit.since_version]:
+                meter.window_ms = window_start(meter.limit.period, max(times_ms))
+                meter.room -= sum(ms >= meter.window_ms for ms in times_ms)
         return purse
 
     def record(self, place: Place, last_change: int) -> Item | None:

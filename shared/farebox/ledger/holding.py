@@ -13,8 +13,8 @@ from farebox.ledger.dynamo import Busy, ConditionFailed, Item, OutcomeUnknown, T
 from farebox.ledger.events import Event, Scope, Stamp
 from farebox.ledger.purse import Damaged, Purse
 from farebox.ledger.purse_updates import hold_update, request_update
-from farebox.ledger.settlement import ended, settle
-from farebox.ledger.shortfall import Cause, Shortfall, shortfall_of
+from farebox.ledger.settlement import current, ended, settle, settle_now
+from farebox.ledger.shortfall import Shortfall, shortfall_of
 from farebox.ledger.store import Store
 from farebox.ledger.update import Update
 from farebox.money import to_usd
@@ -58,10 +58,12 @@ async def place_hold(store: Store, caller: Caller, nanos: int, *, model: str, pr
             hold_usd=to_usd(nanos),
         )
         stamps: dict[Scope, Stamp] = {}
+        not_before_ms = 0
         try:
             for purse in caller.purses:
                 stamps[purse.scope] = Stamp(purse.version)
-                reply = await _take(store, purse, nanos, partial(hold_update, purse, placed, nanos))
+                reply, window_ms = await _take(store, purse, nanos, partial(hold_update, purse, placed, nanos))
+                not_before_ms = max(not_before_ms, window_ms)
                 stamps[purse.scope] = Stamp(purse.version, int(reply["hold_count"]["N"]))
         except OutcomeUnknown:
             # Sending it again could hold twice, or hold again after the release. The next try has a new id.
@@ -74,25 +76,30 @@ async def place_hold(store: Store, caller: Caller, nanos: int, *, model: str, pr
                     await _release(store, placed.but(purses=stamps))
             raise
         else:
-            windows = [meter.window_ms for purse in caller.purses for meter in purse.meters]
-            return Hold(placed.but(purses=stamps), max(windows))
+            return Hold(placed.but(purses=stamps), not_before_ms)
     raise Busy("no hold was confirmed")
 
 
 async def count_request(store: Store, caller: Caller) -> None:
     """For a request that takes no hold. The caller must be fresh."""
     limited = [purse for purse in caller.purses if not all(meter.is_money for meter in purse.meters)]
-    if len(limited) > 1 and (shortfall := shortfall_of(caller.account, None, store.now_ms())):
+    looks_spent = len(limited) > 1 and shortfall_of(caller.account, None, store.now_ms())
+    if looks_spent and (shortfall := shortfall_of(await current(store, caller.account), None, store.now_ms())):
         raise shortfall  # Before the resource spends a request on it.
     for purse in limited:
         await _take(store, purse, None, lambda now_ms, caught_up, purse=purse: request_update(purse, now_ms))
 
 
-async def _take(store: Store, purse: Purse, nanos: int | None, build: Callable[..., Update]) -> Item:
-    """Write to one purse, keeping the cached `purse`'s windows up to date so that the next write fits first time."""
+async def _take(store: Store, purse: Purse, nanos: int | None, build: Callable[..., Update]) -> tuple[Item, int]:
+    """Write to one purse. Returns the reply, and the start of the latest window that the write was counted in.
+
+    The cached `purse`'s windows are kept up to date, so that the next write fits first time.
+    """
     catch_ups = 0
     for _ in range(_MAX_TRIES):
         now_ms = store.now_ms()
+        # Noted now, since other requests share `purse` and may change it before the reply comes.
+        windows_ms = [max(meter.window_ms, window_start(meter.limit.period, now_ms)) for meter in purse.meters]
         try:
             reply = await store.update(build(now_ms, caught_up=catch_ups > 0), once=True, returning="UPDATED_NEW")
         except ConditionFailed as failure:
@@ -100,16 +107,16 @@ async def _take(store: Store, purse: Purse, nanos: int | None, build: Callable[.
                 raise Damaged(purse.account) from None
             seen = Purse.from_item(failure.item)
         else:
-            for meter in purse.meters:
+            for meter, window_ms in zip(purse.meters, windows_ms, strict=True):
                 if nanos is not None or not meter.is_money:
-                    meter.window_ms = max(meter.window_ms, window_start(meter.limit.period, now_ms))
-            return reply
+                    meter.window_ms = max(meter.window_ms, window_ms)
+            return reply, max(windows_ms, default=0)
 
         if seen.version != purse.version or (purse.resource is None and seen.epoch != purse.epoch):
             raise Stale
         purse.meters = seen.meters
         shortfall = shortfall_of(seen, nanos, now_ms)
-        if shortfall and (shortfall.cause is Cause.REQUEST_RATE or catch_ups >= _MAX_CATCH_UPS):
+        if shortfall and catch_ups >= _MAX_CATCH_UPS:
             raise shortfall
         if shortfall or seen.overdraft:
             # The stream may lag, and requests that have ended must not count against this one.
@@ -124,8 +131,4 @@ async def _take(store: Store, purse: Purse, nanos: int | None, build: Callable[.
 async def _release(store: Store, placed: Event) -> None:
     released = Hold(placed, 0).end(events.RELEASED, store.now_ms(), reason=events.NOT_ADMITTED)
     await store.append(released)
-    # At once rather than by the stream, so that the request rates get their unit back while it still matters.
-    with suppress(TableError, Unavailable):
-        for scope in placed.purses:
-            if purse := await store.purse(placed.account, placed.resource if scope == "resource" else None):
-                await settle(store, purse, [released])
+    await settle_now(store, released)  # So that the request rates get their unit back while it still matters.

@@ -1,6 +1,6 @@
 """Where each thing lives in the State table."""
 
-from farebox.ledger.dynamo import Item
+from farebox.ledger.dynamo import Item, from_wire, to_wire
 from farebox.ledger.events import Event, to_item
 
 SWEEP_INDEX = "to_sweep"
@@ -51,7 +51,7 @@ def records_of(event: Event) -> list[Item]:
     """The items, purses aside, that an event leaves in State. A change writes them, and a replay expects them."""
     common = {"account": event.account, "last_change": event.number}
     if event.key:
-        record = common | {"key": to_item(event.key)}
+        record = common | {"key": from_wire(to_wire(to_item(event.key)))}  # As it reads back: lists, not tuples.
         return [
             record | key_key(event.key.id),
             record | {"pk": partition(event.account), "sk": KEY_PREFIX + event.key.id},

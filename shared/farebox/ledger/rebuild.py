@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -9,16 +10,17 @@ from farebox.errors import Conflict
 from farebox.ledger import events, layout, rollups
 from farebox.ledger.changes import blank_event
 from farebox.ledger.clock import HOLD_LIFETIME_MS, id_floor, id_ms
-from farebox.ledger.dynamo import Item
-from farebox.ledger.ending import expire
+from farebox.ledger.dynamo import Busy, ConditionFailed, Item
+from farebox.ledger.ending import expire, is_overdue
 from farebox.ledger.history import History, read_history, read_state
 from farebox.ledger.purse_updates import ANNOUNCEMENT
-from farebox.ledger.store import Store
+from farebox.ledger.store import ATTEMPTS, Store
 from farebox.ledger.together import together
 from farebox.ledger.update import Update
 from farebox.money import to_nanos
 
-_POLL_SECONDS = 1
+_LONGEST_POLL_SECONDS = 10
+_LEAST_EPOCH = 2**60  # Of a rebuilt account. Counting changes never gets there.
 _RECOUNT_BATCH = 1_000
 
 
@@ -30,17 +32,35 @@ class Stopped:
     marker: events.Event
     holds: dict[str, int] = field(default_factory=dict)
 
+    @property
+    def guard(self) -> Update:
+        """On each write of this rebuild, so that one that is resent or lands late cannot undo live traffic."""
+        guard = Update(layout.purse_key(self.account))
+        guard.require("frozen", "=", self.marker.id)
+        return guard
+
 
 async def stop(store: Store, account: str) -> Stopped:
     """Safe to repeat, so a rebuild that was cut short is finished by the next."""
+    key = layout.purse_key(account)
     marker = blank_event(store, account, store.new_id(), 0).but(type=events.REBUILD_STARTED)
-    update = Update(layout.purse_key(account))
-    update.set("frozen", True)
-    update.set(ANNOUNCEMENT, events.to_item(marker))
-    await store.update(update)
-    holds = (await store.get(store.state, update.key) or {}).get("holds")
-    readable = holds.items() if isinstance(holds, dict) else ()
-    return Stopped(account, marker, {name: nanos for name, nanos in readable if _is_hold(name, nanos)})
+    for _ in range(ATTEMPTS):
+        item = await store.get(store.state, key) or {}
+        if item.get("frozen") == marker.id:
+            holds = item.get("holds")
+            readable = holds.items() if isinstance(holds, dict) else ()
+            return Stopped(account, marker, {name: nanos for name, nanos in readable if _is_hold(name, nanos)})
+        update = Update(key)
+        # A rebuild ends with a new epoch, so a stray copy of this write cannot stop the account again.
+        if type(item.get("epoch")) in (int, Decimal):
+            update.require("epoch", "=", item["epoch"])
+        else:
+            update.conditions.append(f"NOT epoch >= {update.value(_LEAST_EPOCH)}")
+        update.set("frozen", marker.id)
+        update.set(ANNOUNCEMENT, events.to_item(marker))
+        with suppress(ConditionFailed):
+            await store.update(update)
+    raise Busy(f"account {account!r} keeps changing")
 
 
 async def wait_out(store: Store, stopped: Stopped, on_wait: Callable[[str], None]) -> None:
@@ -49,22 +69,24 @@ async def wait_out(store: Store, stopped: Stopped, on_wait: Callable[[str], None
     The marker follows every earlier `hold.placed` through the stream, so once it is in the Ledger all holds are
     known. If it never comes, only time tells.
     """
-    stopped_ms = stopped.marker.at_ms
-    while store.now_ms() < stopped_ms + HOLD_LIFETIME_MS:
-        if await store.event(stopped.account, stopped.marker.entry) is None:
-            on_wait("for settlement to catch up")
-        else:
-            oldest = id_floor(store.now_ms() - HOLD_LIFETIME_MS)
-            entries = [
-                item["entry"].partition("#") async for item in store.query(store.ledger, stopped.account, oldest)
-            ]
-            running = {name for name, _, slot in entries if slot == events.HOLD_SLOT}
-            running |= {name for name in stopped.holds if name >= oldest}
+    account, stopped_ms = stopped.account, store.now_ms()
+    running: set[str] | None = None
+    while (waited_ms := store.now_ms() - stopped_ms) < HOLD_LIFETIME_MS:
+        if running is None and await store.event(account, stopped.marker.entry):
+            recent = store.query(store.ledger, account, id_floor(store.now_ms() - HOLD_LIFETIME_MS))
+            entries = [item["entry"].partition("#") async for item in recent]
+            running = {name for name, _, slot in entries if slot == events.HOLD_SLOT} | stopped.holds.keys()
             running -= {name for name, _, slot in entries if slot == events.END_SLOT}
-            if not running:
-                return
+        elif running:
+            keys = [{"account": account, "entry": f"{name}#{events.END_SLOT}"} for name in sorted(running)]
+            running -= {item["entry"].partition("#")[0] for item in await store.get_many(store.ledger, keys)}
+        if running is None:
+            on_wait("for settlement to catch up")
+        elif running := {name for name in running if not is_overdue(store, name)}:
             on_wait(f"for {len(running)} running requests")
-        await asyncio.sleep(_POLL_SECONDS)
+        else:
+            return
+        await asyncio.sleep(min(1 + waited_ms / 20_000, _LONGEST_POLL_SECONDS))
 
 
 async def restore(store: Store, stopped: Stopped, key_items: list[Item], usage_items: list[Item]) -> History:
@@ -86,17 +108,24 @@ async def restore(store: Store, stopped: Stopped, key_items: list[Item], usage_i
         numbers = [charge.stamp.number for charge in history.charges[resource]]
         purse.hold_count = history.last_hold_number if resource is None else max(numbers, default=0)
         purse.last_change = last_change
-        purse.epoch = store.random.getrandbits(60)  # One that no gateway can have cached.
+        purse.epoch = _LEAST_EPOCH + store.random.getrandbits(60)  # One that no gateway can have cached.
         items[purse.key["pk"], purse.key["sk"]] = purse.to_item()
 
     # With every marker in place first, no redelivery can add to a row that is being replaced.
     await store.write_state(rollups.marker(charge.id) for charge in history.charges[None])
     items |= {(row.key["pk"], row.key["sk"]): row.item(figures) for row, figures in history.usage.items()}
     existing = {(item["pk"], item["sk"]): item for item in usage_items} | await read_state(store, account, key_items)
-    head = items.pop((layout.partition(account), layout.purse_key(account)["sk"]), None)
-    strays = [item for place, item in existing.items() if place not in items and not (head and _same_key(item, head))]
-    await store.write_state(items.values(), strays)
-    await store.write_state([head] if head else [])  # Last, because it lets the account run again.
+    head_place = layout.partition(account), layout.purse_key(account)["sk"]
+    strays = [item for place, item in existing.items() if place not in items and place != head_place]
+    head = items.pop(head_place, None)
+    try:
+        await store.write_state_if(stopped.guard, items.values(), strays)
+        # Last, because it lets the account run again.
+        await (store.replace_if(stopped.guard, head) if head else store.write_state(deletes=[stopped.guard.key]))
+    except ConditionFailed:
+        # Unless it is still stopped, an earlier try of the last write landed, or another rebuild has finished.
+        if (await store.get(store.state, stopped.guard.key) or {}).get("frozen"):
+            raise Conflict(f"another rebuild of {account!r} has begun: let it finish, or run this again") from None
     return history
 
 
@@ -118,10 +147,6 @@ async def recount_usage(store: Store, account: str) -> int:
 
 def _latest_charge_ms(history: History, resource: str | None) -> int:
     return max((charge.at_ms for charge in history.charges[resource] if charge.nanos), default=0)
-
-
-def _same_key(one: Item, other: Item) -> bool:
-    return bool(one["pk"] == other["pk"] and one["sk"] == other["sk"])
 
 
 def _is_hold(name: str, nanos: object) -> bool:

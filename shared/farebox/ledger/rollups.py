@@ -81,15 +81,19 @@ async def _count_batch(store: Store, events: list[Event]) -> int:
     for _ in range(ATTEMPTS):
         counted = {item["pk"] for item in await store.get_many(store.state, [marker(event.id) for event in events])}
         events = [event for event in events if marker(event.id)["pk"] not in counted]
-        totals: Totals = {}
-        for event in events:
-            add_to(totals, event)
         with suppress(ConditionFailed):
             if events:
-                updates = [_addition(row, figures) for row, figures in totals.items()]
-                await store.transact(new=[marker(event.id) for event in events], updates=updates)
+                await store.transact(new=[marker(event.id) for event in events], updates=additions(events))
             return len(events)
     raise Busy("the usage rows keep changing")
+
+
+def additions(charges: Iterable[Event]) -> list[Update]:
+    """To be sent in one transaction with each charge's `marker`, as a new item."""
+    totals: Totals = {}
+    for event in charges:
+        add_to(totals, event)
+    return [_addition(row, figures) for row, figures in totals.items()]
 
 
 def _addition(row: Row, figures: Counter[str]) -> Update:

@@ -1,8 +1,10 @@
 """Applying end events to purses. The stream, the sweeper and a gateway about to refuse all use this one path."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
-from farebox.ledger.dynamo import Busy, ConditionFailed
+from farebox.errors import Unavailable
+from farebox.ledger.dynamo import Busy, ConditionFailed, TableError
 from farebox.ledger.events import END_SLOT, END_TYPES, Event, from_item
 from farebox.ledger.purse import Purse
 from farebox.ledger.purse_updates import add_settlement, purse_update
@@ -31,6 +33,14 @@ async def settle(store: Store, purse: Purse, events: Iterable[Event]) -> Purse:
             if collisions > _MAX_COLLISIONS:
                 raise Busy("the purse keeps changing") from None
     return purse
+
+
+async def settle_now(store: Store, event: Event) -> None:
+    """For an end that cannot wait for the stream. If this fails, the stream still applies it."""
+    with suppress(TableError, Unavailable):
+        for scope in event.purses:
+            if purse := await store.purse(event.account, event.resource if scope == "resource" else None):
+                await settle(store, purse, [event])
 
 
 async def ended(store: Store, purse: Purse) -> list[Event]:

@@ -16,6 +16,7 @@ ATTEMPTS = 8
 _PATIENCE_MS = 4_000
 _READ_BATCH = 100
 _WRITE_BATCH = 25
+_GUARDED_BATCH = 30  # The largest item, a key with a full allowlist, fits 4 MB this many times.
 _LAST_CHARACTER = "\U0010ffff"
 
 
@@ -42,9 +43,11 @@ class Store:
                 return await self.dynamo.call(operation, request)
             except (Busy, OutcomeUnknown) as error:
                 unknown = error if isinstance(error, OutcomeUnknown) else unknown
-                if (once and unknown) or attempt == ATTEMPTS - 1 or self.now_ms() > give_up_ms:
+                if (once and unknown) or attempt == ATTEMPTS - 1:
                     raise unknown or error from None
-            await self.back_off(attempt)
+                await self.back_off(attempt)
+                if self.now_ms() > give_up_ms:  # Checked last, so that a process that was frozen sends nothing stale.
+                    raise unknown or error from None
         raise AssertionError
 
     async def get(self, table: str, key: Item) -> Item | None:
@@ -63,11 +66,27 @@ class Store:
     async def write_state(self, puts: Iterable[Item] = (), deletes: Iterable[Item] = ()) -> None:
         """Unconditional writes in bulk, for repair."""
         writes = [{"PutRequest": {"Item": to_wire(item)}} for item in puts]
-        writes += [{"DeleteRequest": {"Key": to_wire({"pk": item["pk"], "sk": item["sk"]})}} for item in deletes]
+        writes += [{"DeleteRequest": {"Key": _state_key(item)}} for item in deletes]
         for start in range(0, len(writes), _WRITE_BATCH):
             batch = {self.state: writes[start : start + _WRITE_BATCH]}
             async for _ in self._batch("BatchWriteItem", batch, "UnprocessedItems"):
                 pass
+
+    async def write_state_if(self, guard: Update, puts: Iterable[Item], deletes: Iterable[Item] = ()) -> None:
+        """Bulk writes that land only while the guard's conditions hold."""
+        check = guard.request(self.state)
+        del check["UpdateExpression"]
+        writes = [{"Put": {"TableName": self.state, "Item": to_wire(item)}} for item in puts]
+        writes += [{"Delete": {"TableName": self.state, "Key": _state_key(item)}} for item in deletes]
+        for start in range(0, len(writes), _GUARDED_BATCH):
+            members = [{"ConditionCheck": check}, *writes[start : start + _GUARDED_BATCH]]
+            await self.call("TransactWriteItems", {"TransactItems": members})
+
+    async def replace_if(self, guard: Update, item: Item) -> None:
+        """Put `item` in the place of the guard's own, if that meets the guard's conditions."""
+        request = guard.request(self.state)
+        del request["UpdateExpression"], request["Key"]
+        await self.call("PutItem", request | {"Item": to_wire(item)})
 
     async def _batch(self, operation: str, items: Item, unprocessed: str) -> AsyncIterator[Item]:
         for attempt in range(ATTEMPTS * 3):
@@ -174,3 +193,7 @@ class Store:
             if "LastEvaluatedKey" not in reply:
                 return
             request = request | {"ExclusiveStartKey": reply["LastEvaluatedKey"]}
+
+
+def _state_key(item: Item) -> Item:
+    return to_wire({"pk": item["pk"], "sk": item["sk"]})

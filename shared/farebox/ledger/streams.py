@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from farebox.ledger import rollups
+from farebox.ledger.clock import id_ms
 from farebox.ledger.dynamo import Item, TableError, from_wire
+from farebox.ledger.ending import expire_placed, is_overdue
 from farebox.ledger.events import CHARGE_TYPES, END_TYPES, PLACED, REBUILD_STARTED, Event, Stamp, from_item
 from farebox.ledger.purse import Damaged, Frozen
 from farebox.ledger.purse_updates import ANNOUNCEMENT
@@ -53,6 +55,7 @@ def _event_in(record: Item) -> Event | None:
         return None
     event = from_item(from_wire(image[ANNOUNCEMENT]["M"]))
     if event.type == PLACED:
+        id_ms(event.id)  # A malformed id is poison.
         stamp = Stamp(int(image["terms_version"]["N"]), int(image["hold_count"]["N"]))
         return event.but(purses={"account": stamp})
     return event if event.type == REBUILD_STARTED else None
@@ -60,7 +63,7 @@ def _event_in(record: Item) -> Event | None:
 
 async def _apply(store: Store, account: str, events: list[Event]) -> None:
     # A rebuild takes its own event as proof that every earlier hold is in the Ledger, so that one goes last.
-    await together(store.append(event) for event in events if event.type == PLACED)
+    await together(_announce(store, event) for event in events if event.type == PLACED)
     for event in events:
         if event.type == REBUILD_STARTED:
             await store.append(event)
@@ -79,6 +82,12 @@ async def _apply(store: Store, account: str, events: list[Event]) -> None:
         except Damaged as error:
             _skip_poison(str(error), account)
     await rollups.count(store, [event for event in events if event.type in CHARGE_TYPES])
+
+
+async def _announce(store: Store, placed: Event) -> None:
+    if is_overdue(store, placed.id):  # A rebuild may have dropped it unseen, and then no sweep would find it.
+        await expire_placed(store, placed)
+    await store.append(placed)
 
 
 def _skip_poison(cause: str, place: object) -> None:

@@ -4,10 +4,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from farebox.errors import Unavailable
-from farebox.ledger import layout
-from farebox.ledger.clock import HOLD_LIFETIME_MS, id_ms
+from farebox.ledger import layout, rollups
 from farebox.ledger.dynamo import ConditionFailed, Item, TableError
-from farebox.ledger.ending import expire
+from farebox.ledger.ending import expire, is_overdue
+from farebox.ledger.events import SETTLED
 from farebox.ledger.purse_updates import unmark_update
 from farebox.ledger.settlement import ended, settle
 from farebox.ledger.store import Store
@@ -43,9 +43,11 @@ async def _sweep_purse(store: Store, key: Item, result: Sweep) -> None:
         purse = await store.purse(account, resource)
         if purse is None:
             return
-        purse = await settle(store, purse, await ended(store, purse))
-        oldest_ms = store.now_ms() - HOLD_LIFETIME_MS
-        if abandoned := [hold_id for hold_id in purse.holds if id_ms(hold_id) < oldest_ms]:
+        finished = await ended(store, purse)
+        with suppress(TableError):  # Their stream records may be lost. Usage is no reason to hold up money, though.
+            await rollups.count(store, [event for event in finished if event.type == SETTLED])
+        purse = await settle(store, purse, finished)
+        if abandoned := [hold_id for hold_id in purse.holds if is_overdue(store, hold_id)]:
             for hold_id in abandoned:
                 was_open = await expire(store, account, hold_id, purse.holds[hold_id])
                 result.expired += was_open

@@ -13,15 +13,19 @@ async def together(jobs: Iterable[Awaitable[_Result]]) -> list[_Result]:
     """Results in order. Pass a generator, so that a job is not made before its turn."""
     queue = enumerate(jobs)
     results: dict[int, _Result] = {}
+    helpers: list[asyncio.Task[None]] = []
 
     async def work() -> None:
         for index, job in queue:
+            if len(helpers) < _AT_ONCE - 1:
+                helpers.append(asyncio.create_task(work()))
             results[index] = await job
 
-    workers = [asyncio.create_task(work()) for _ in range(_AT_ONCE)]
     try:
-        await asyncio.gather(*workers)
+        await work()
+        for helper in helpers:  # The list may grow meanwhile.
+            await helper
     finally:
-        for worker in workers:
-            worker.cancel()
+        for helper in helpers:
+            helper.cancel()
     return [results[index] for index in range(len(results))]

@@ -114,10 +114,13 @@ async def _compare_usage(store: Store, history: History) -> list[str]:
     async def differs(day: str) -> bool:
         return expected[day] != {item["sk"]: item async for item in rollups.row_items(store, day, history.account)}
 
-    wrong = zip(expected, await together(differs(day) for day in expected), strict=True)
-    return [
-        f"usage for {day} differs from its events: try `ledger rebuild --usage`" for day, is_wrong in wrong if is_wrong
-    ]
+    verdicts = await together(differs(day) for day in expected)
+    wrong = [day for day, is_wrong in zip(expected, verdicts, strict=True) if is_wrong]
+    if wrong:  # A late settlement may have added to an old day since the history was read.
+        newer = await read_history(store, history.account)
+        moved = {row.day for row, figures in newer.usage.items() if figures != history.usage.get(row)}
+        wrong = [day for day in wrong if day not in moved]
+    return [f"usage for {day} differs from its events: try `ledger rebuild --usage`" for day in wrong]
 
 
 def _last_change(item: Item) -> int:
