@@ -9,7 +9,10 @@ import pytest
 from genai_prices import Usage, calc_price
 
 from farebox.catalog import load_catalog, rates
+from farebox.catalog.bill import make_bill
 from farebox.operations.catalog_check import price_drift, summarise
+from farebox.wire.protocols import RESPONSES
+from farebox.wire.usage import read_usage
 
 FILE = Path(__file__).parents[1] / "catalog.toml"
 CATALOG = load_catalog(FILE)
@@ -39,6 +42,19 @@ def test_rates_give_the_sum_that_genai_prices_gives(input_tokens):
         rate = rates.token_rates(price, long=rates.is_long(price, input_tokens))
         ours = (input_tokens - 1_000) * rate["input"] + 1_000 * rate["cache_read"] + output_tokens * rate["output"]
         assert ours / 10**6 == listed.total_price, model.id
+
+
+@pytest.mark.parametrize("image_model", ["gpt-image-1", "gpt-image-1.5", "gpt-image-2", "gpt-image-2.5-sunburst"])
+def test_drawing_costs_no_less_than_the_image_model_lists(image_model):
+    drawers = [model for model in CATALOG.models.values() if "openai/" in model.id and "responses" in model.protocols]
+    drawn = {"input_tokens": 900, "output_tokens": 4_000}
+    listed = calc_price(Usage(**drawn, input_image_tokens=900, output_image_tokens=4_000), image_model).total_price
+    usage = read_usage(RESPONSES, {"input_tokens": 0, "output_tokens": 0}, {"image_gen": drawn}, {}, None)
+    assert drawers
+    for model in drawers:
+        bill = make_bill(CATALOG, model, usage)
+        assert not bill.unpriced, model.id
+        assert listed * 10**9 <= bill.charge_nanos() == 169_000_000, model.id
 
 
 def test_each_direct_model_answers_to_its_bare_name():

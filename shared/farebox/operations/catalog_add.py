@@ -98,10 +98,11 @@ def _add(file: CatalogFile, model_id: str, provider: Provider, choices: Choices,
     provider_name, _, upstream_model = model_id.partition("/")
     listing = find_listing(provider_name, provider, upstream_model, choices.priced_as)
     priced_as = _confirm(model_id, listing, choices)
-    listed = list_price(listing, provider, today)
+    entry: dict[str, Any] = {"provider": provider_name, "upstream_model": upstream_model}
+    # The model's own rates show what kind it is. Its protocols then bring the rates of their tools.
+    entry |= _description(model_id, listing, provider, list_price(listing, provider, today).price, choices)
+    listed = list_price(listing, provider, today, entry.get("protocols", provider.protocols))
     price = msgspec.structs.replace(listed.price, priced_as=priced_as)
-    entry = {"provider": provider_name, "upstream_model": upstream_model}
-    entry |= _description(model_id, listing, provider, price, choices)
     own_table = {key: value for key, value in msgspec.structs.asdict(provider).items() if value is not None}
     build_catalog({"providers": {provider_name: own_table}, "models": {model_id: entry}})
     file.append(("models", model_id), entry)
@@ -158,7 +159,7 @@ def _revisit(file: CatalogFile, model: Model, choices: Choices, today: date) -> 
     priced_as = choices.priced_as or (ours.priced_as if ours else None)
     listing = find_listing(model.entry.provider, model.provider, model.entry.upstream_model, priced_as)
     priced_as = _confirm(model.id, listing, choices) or priced_as
-    listed = list_price(listing, model.provider, today)
+    listed = list_price(listing, model.provider, today, model.protocols)
     changes = differences(ours, listed.price)
     values: dict[tuple[str, ...], Any] = {change.keys: change.listed for change in changes}
     if listed.price.long_context is None:

@@ -83,7 +83,7 @@ def price_drift(catalog: Catalog, today: date) -> dict[str, Any]:
     for model in _served(catalog):
         try:
             listing = _exact_listing(model)
-            listed = list_price(listing, model.provider, today)
+            listed = list_price(listing, model.provider, today, model.protocols)
         except (Invalid, NotFound) as error:
             not_compared.append({"model": model.id, "reason": str(error)})
             continue

@@ -53,6 +53,14 @@ def other_hosts(listing: Listing) -> list[Listing]:
     return [host for host in hosts if host.price_list is not listing.price_list]
 
 
+def image_tool_models(listing: Listing) -> list[source.ModelInfo]:
+    """What the Responses `image_generation` tool may draw with. Only OpenAI's models have it, whoever hosts them."""
+    openai = _BY_ID["openai"]
+    if all(host.price_list is not openai for host in (listing, *other_hosts(listing))):
+        return []
+    return [model for model in openai.models if "gpt-image" in model.id and not model.deprecated]
+
+
 def _price_list(provider_name: str, base_url: str) -> source.Provider | None:
     known = KNOWN_PROVIDERS.get(provider_name)
     by_address = (price_list for price_list in price_lists if re.match(price_list.api_pattern, base_url))

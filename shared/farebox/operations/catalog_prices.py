@@ -1,5 +1,6 @@
 """A genai-prices entry as a catalog price. Where the catalog cannot say it exactly, the dearer reading is taken."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from decimal import ROUND_CEILING, Decimal
@@ -13,7 +14,7 @@ from farebox.catalog.load import MAX_DECIMALS
 from farebox.catalog.schema import LongContext, Price, Provider
 from farebox.errors import Invalid
 from farebox.money import EXACT
-from farebox.operations.catalog_listings import Listing, other_hosts
+from farebox.operations.catalog_listings import Listing, image_tool_models, other_hosts
 
 _TOKEN_UNITS = {
     "input": "input_mtok",
@@ -36,6 +37,11 @@ _COUNTED_AS = {
     "output_reasoning_mtok": "output",
     "output_citation_mtok": "output",
 }
+# The image tool has one count each way, of text and image together.
+_IMAGE_TOOL_UNITS = {
+    "image_input": ("input_mtok", "input_image_mtok"),
+    "image_output": ("output_mtok", "output_image_mtok"),
+}
 _TIER_FIELDS = ("service_tier", "speed", "inference_geo")
 _LONGEST_PROMPT = 10**12
 _RATIO_DECIMALS = 6
@@ -50,7 +56,7 @@ class ListPrice:
     changes_on: date | None
 
 
-def list_price(listing: Listing, provider: Provider, today: date) -> ListPrice:
+def list_price(listing: Listing, provider: Provider, today: date, protocols: Sequence[str] = ()) -> ListPrice:
     notes = []
     own = sheets = _through_the_day(listing.model, today)
     if any(sheet != own[0] for sheet in own):
@@ -65,6 +71,8 @@ def list_price(listing: Listing, provider: Provider, today: date) -> ListPrice:
             notes.append("rates are those of the model's dearest listed host, so that holds cover the reported cost")
 
     price = _token_price(sheets, notes)
+    if "responses" in protocols:
+        price = _with_image_tool(price, listing, today, notes)
     fees = {name: fee / 1000 for name, unit in _FEE_UNITS.items() if (fee := _rate(own, unit, 0)) is not None}
     multipliers = _multipliers(listing, own, today, notes)
     changes_on = min((day for day in _start_dates(listing.model) if day > today), default=None)
@@ -90,6 +98,19 @@ def _token_price(sheets: _Sheets, notes: list[str]) -> Price:
             base[kind] = _round_up(base[kind] * long[kind] / derived[kind] if derived[kind] else long[kind])
             notes.append(f"{kind} is raised to cover its long-context rate")
     return Price(**base)
+
+
+def _with_image_tool(price: Price, listing: Listing, today: date, notes: list[str]) -> Price:
+    """The caller chooses the model that draws, and the usage does not name it."""
+    sheets = [sheet for model in image_tool_models(listing) for sheet in _through_the_day(model, today)]
+    if not sheets:
+        return price
+    notes.append("image rates are for the image_generation tool, at OpenAI's dearest image model")
+    dearest = {
+        kind: max(filter(None, [getattr(price, kind), *(_rate(sheets, unit, 0) for unit in units)]))
+        for kind, units in _IMAGE_TOOL_UNITS.items()
+    }
+    return msgspec.structs.replace(price, **dearest)
 
 
 def _multipliers(listing: Listing, ordinary: _Sheets, today: date, notes: list[str]) -> dict[str, Decimal]:
