@@ -11,6 +11,7 @@ import pytest
 from farebox.admin.app import app
 from farebox.admin.handler import handler
 from farebox.admin.paging import cursor_at
+from tests.support.cli import run_cli
 from tests.support.function_url import url_event
 
 DOCUMENT = app.openapi()
@@ -70,3 +71,4 @@ def test_no_request_is_a_server_error(account, method, path, operation):
         reply = handler(url_event(method, target, body, headers), None)
         assert reply["statusCode"] < 500, (target, body, reply)
         assert reply["statusCode"] < 300 or set(json.loads(reply["body"])["error"]) == {"code", "message", "field"}
+    assert run_cli("ledger", "verify", account.name, "--json").json["ok"]

@@ -1,13 +1,18 @@
 """`farebox secret set`, and the gateway that reads what it stores."""
 
+import asyncio
 import os
 import pty
 import secrets
 import subprocess
+import time
+from types import SimpleNamespace
 
 import boto3
 import pytest
 
+from farebox.catalog import load_catalog
+from farebox.gateway import provider_keys
 from tests.support.catalog import MODEL, standard_catalog
 from tests.support.cli import run_cli
 from tests.support.processes import FAREBOX, Dev
@@ -115,3 +120,14 @@ def test_a_key_is_not_stored_where_the_gateway_would_never_look(catalog, provide
     result = run_cli("secret", "set", "fake", stdin="sk-key")
     assert (result.status, stored()) == (1, [])
     assert "env:OTHER" in result.stderr
+
+
+def test_a_rotated_key_is_read_within_five_minutes_though_the_old_one_still_works(catalog, monkeypatch):
+    monkeypatch.delenv("FAKE_API_KEY")
+    keys, now = provider_keys.ProviderKeys(load_catalog(catalog)), time.time()
+    seen = []
+    for key, seconds in (("sk-first", 0), ("sk-second", 299), ("sk-second", 301)):
+        run_cli("secret", "set", "fake", stdin=key)
+        monkeypatch.setattr(provider_keys, "time", SimpleNamespace(time=lambda seconds=seconds: now + seconds))
+        seen.append(asyncio.run(keys.get("fake")))
+    assert seen == ["sk-first", "sk-first", "sk-second"]
