@@ -105,6 +105,12 @@ CASES = {
 }
 UNPRICED = {
     "audio": ("small", CHAT, tokens(prompt_tokens_details={"audio_tokens": 100}), 300),
+    "drawing, which no tier discounts": (
+        "rich",
+        RESPONSES,
+        counts() | {"service_tier": "flex", "tool_usage": {"image_gen": {"output_tokens": 10}}},
+        300,
+    ),
     "a new tool": ("small", MESSAGES, counts(server_tool_use={"teleport_requests": 1}), 30_200),
     "a new tier": ("rich", CHAT, tokens() | {"service_tier": "ludicrous"}, 600),
     "an unknown advisor": ("small", MESSAGES, counts(iterations=[counts(model="other")["usage"]]), 200),

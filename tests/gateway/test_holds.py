@@ -100,6 +100,7 @@ def test_tools_that_run_at_the_provider_add_tokens_and_fees(hold_of):
         (MESSAGES, {"tools": [{"name": "mine", "input_schema": search}]}, 0),
         (MESSAGES, {"context_management": {"edits": [{"type": "clear_thinking_20251015"}]}}, 0),
         (MESSAGES, {"tools": [{"type": "memory_20250818"}]}, "0.0025"),
+        (RESPONSES, {"tools": [{"type": "tool_search", "execution": "client"}]}, "0.0025"),
         (RESPONSES, {"tools": [search]}, "0.6"),
         (RESPONSES, {"tools": [{"type": "image_generation"}]}, "0.76"),
         (

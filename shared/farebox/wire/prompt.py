@@ -32,6 +32,7 @@ class _Part(msgspec.Struct, gc=False):
     output: Raw = _NOTHING
     tools: Raw = _NOTHING
     max_uses: Raw = _NOTHING
+    execution: Raw = _NOTHING
     cache_control: Raw = _NOTHING
     source: Raw = _NOTHING
     image_url: Raw = _NOTHING
@@ -120,7 +121,8 @@ class Prompt:
                 self._add_tools(tool.tools, depth + 1)
             if tool.type in _CALLER_TOOLS:
                 continue
-            if tool.type and tool.type.startswith(_BUILTIN_TOOLS):
+            searches_at_caller = tool.type == "tool_search" and small_value(tool.execution) == "client"
+            if searches_at_caller or (tool.type and tool.type.startswith(_BUILTIN_TOOLS)):
                 self.builtin_tools += 1
                 continue
             self.server_tools += 1

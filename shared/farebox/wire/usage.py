@@ -20,6 +20,7 @@ class Pass:
 
     tokens: dict[str, int]
     model: str | None = None
+    is_tool: bool = False  # An image tool runs a model of its own, which the tier does not reach.
 
 
 @dataclass(slots=True)
@@ -54,8 +55,8 @@ def read_usage(protocol: Protocol, usage: Json, tool_usage: Json, seen_calls: di
     else:
         passes = [_openai_pass(usage)]
     if drawing := _object(tool_usage, "image_gen"):
-        passes[0].tokens["image_input"] = _count(drawing, "input_tokens")
-        passes[0].tokens["image_output"] = passes[0].tokens.get("image_output", 0) + _count(drawing, "output_tokens")
+        drawn = {f"image_{side}": _count(drawing, f"{side}_tokens") for side in ("input", "output")}
+        passes.append(Pass(drawn, is_tool=True))
 
     calls = dict(seen_calls)
     for name, report in tool_usage.items():
