@@ -23,6 +23,7 @@ _COMMANDS = {
     "explain": ("explain", "One call: how its charge adds up, or why it was refused."),
     "refusals": ("explain", "Why calls were refused."),
     "console": ("console", "Open the operator's console in a browser."),
+    "doctor": ("doctor", "Check a deployment, and say what to fix."),
 }
 # Each is the `app` of its module, with an example for its --help.
 _GROUPS = {
@@ -32,6 +33,7 @@ _GROUPS = {
     "key": ("keys", "The keys that callers present.", "create acme --expires 90d"),
     "ledger": ("ledger", "Read the ledger, check it and repair State.", "show acme --last 20"),
     "catalog": ("catalog", "Check the catalog of models, and add to it.", "check --prices"),
+    "secret": ("secret", "Providers' keys.", "set openai --stack farebox"),
 }
 _EXAMPLES = """\b
 Examples:
@@ -83,7 +85,7 @@ def _options(
 
 
 def main(argv: list[str] | None = None) -> NoReturn:
-    arguments = _command_first(list(sys.argv[1:] if argv is None else argv))
+    arguments = command_first(list(sys.argv[1:] if argv is None else argv))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -93,6 +95,7 @@ def main(argv: list[str] | None = None) -> NoReturn:
     except (FareboxError, TableError) as error:
         _fail(str(error))
     except typer.Abort:
+        print(file=sys.stderr)  # The question's line is still open.
         _fail("nothing was changed")
     except typer.TyperException as error:
         _fail_usage(error.format_message(), arguments, error.exit_code)
@@ -113,7 +116,7 @@ def main(argv: list[str] | None = None) -> NoReturn:
     sys.exit(status if isinstance(status, int) else 0)
 
 
-def _command_first(arguments: list[str]) -> list[str]:
+def command_first(arguments: list[str]) -> list[str]:
     """`farebox --local balance acme` means `farebox balance acme --local`."""
     leading = 0
     while leading < len(arguments) and arguments[leading].partition("=")[0] in _LEADING_OPTIONS:

@@ -126,4 +126,4 @@ def _details(event: Event) -> list[str | None]:
         for limit in (terms.limits if terms else ())
     ]
     overdraft = f"overdraft={terms.overdraft_usd:f}" if terms and terms.overdraft_usd else None
-    return [event.key_id, event.resource, event.key and event.key.name, *limits, overdraft]
+    return [event.key_id, event.resource, event.key.name if event.key else None, *limits, overdraft]

@@ -111,7 +111,7 @@ async def refusals(
 
 def _print_refusals(found: list[Json]) -> None:
     for refusal in found:
-        facts = {"Refused": f"{moment(refusal['at'])} UTC  {refusal['status']} {refusal['code']}"}
+        facts: Json = {"Refused": f"{moment(refusal['at'])} UTC  {refusal['status']} {refusal['code']}"}
         facts |= {"Request": refusal["request_id"], "Caller": _caller(refusal), "Model": refusal["route"]}
         print_facts(facts | {"Told": refusal["reason"], "Note": refusal["note"], "Cause": refusal["cause"]})
         print()

@@ -70,7 +70,7 @@ async def usage(
         await read_purse(store, account, resource)
     with progress_bar():
         totals = await usage_totals(store, account, resource, first, last)
-    report = {"account": account, "since": first and str(first), "until": last and str(last)}
+    report: Json = {"account": account, "since": first and str(first), "until": last and str(last)}
     report |= usage_report(totals, dimensions)
     if as_csv:
         print_csv([*dimensions, *report["total"]], report["rows"])
