@@ -1,0 +1,154 @@
+"""One account, followed write by write."""
+
+from .book import Book
+from .records import End, Hold, Key, nanos, number, text
+from .request import LONGEST_MS
+
+
+class Account:
+    def __init__(self, name, auditor):
+        self.name = name
+        self._auditor = auditor
+        self._fail, self._counts = auditor.fail, auditor.counts
+        self.books = {resource: Book(name, resource, auditor.fail) for resource in (None, "default")}
+        self.holds = {}
+        self.keys = {}
+        self.movements = {}
+        self.epochs = set()
+        self.changes = 0
+        self.is_damaged = False  # Or stopped. Until it is rebuilt, its State proves nothing.
+        self.damaged_tick = 0
+
+    def hold(self, hold_id):
+        if hold_id not in self.holds:
+            self.holds[hold_id] = Hold(hold_id)
+        return self.holds[hold_id]
+
+    def add_event(self, item):
+        hold_id, _, slot = item["entry"]["S"].partition("#")
+        if "number" in item:
+            self.changes += 1
+            if number(item, "number") != self.changes:
+                self._fail("changes apply once", f"{self.name}'s change {self.changes} has another number")
+        if slot == "0-change":
+            self._add_change(item)
+        elif slot != "1-hold":
+            self._add_end(self.hold(hold_id), End(item, self._auditor.tick))
+
+    def _add_change(self, item):
+        resource = text(item, "resource")
+        if "terms" in item:
+            book = self.books.setdefault(resource, Book(self.name, resource, self._fail))
+            book.set_terms(item["terms"]["M"], self.changes)
+        if "key" in item:
+            self.keys[text(item, "key_id")] = Key(item["key"]["M"])
+        if reference := text(item, "reference"):
+            if reference in self.movements:
+                self._fail("changes apply once", f"{self.name} has {reference} twice")
+            self.movements[reference] = nanos(item, "amount_usd")
+            self.books[None].gauges["credit"].amount += self.movements[reference]
+
+    def _add_end(self, hold, end):
+        request = hold.request
+        self._counts[f"event.{end.type}"] += 1
+        if end.type == "generation.settled_late":
+            if hold.late or not hold.end or hold.end.type != "hold.expired":
+                self._fail("charged exactly once", f"{hold.id} was settled late, but had not expired")
+            hold.late = end
+            for resource in hold.versions:
+                self.books[resource].charge(hold, end)
+        elif hold.end:
+            self._fail("one end event", f"{hold.id} has both {hold.end.type} and {end.type}")
+        else:
+            hold.end = end
+        if end.is_charge:
+            due = request.due_nanos() if request and request.hold is hold else None
+            if end.nanos != due:
+                self._fail("charged the right amount", f"{hold.id} was charged {end.nanos}, and {due} was due")
+            self._auditor.charged(hold)
+        elif end.type == "hold.expired" and request and not request.is_logged:
+            age_ms = self._auditor.now_ms() - (hold.made_ms - request.process.skew_ms)
+            if age_ms < LONGEST_MS:
+                self._fail("no early expiry", f"{hold.id} expired after {age_ms} ms")
+            if not request.is_disturbed:
+                self._fail("only a fault expires a hold", f"{hold.id} expired, though nothing had failed")
+
+    def set_purse(self, resource, image, request):
+        book = self.books[resource]
+        old, book.image = book.image or {}, image
+        before, after = (item.get("holds", {}).get("M", {}) for item in (old, image or {}))
+        added = [self._note_hold(book, name, after, request) for name in after if name not in before]
+        if resource is None and image:
+            self._follow_rebuild(old, image, added)
+        if self.is_damaged or "frozen" in old:
+            return
+        for hold in [hold for name, hold in book.holds.items() if name not in after]:
+            if hold.end is None:
+                self._fail("every hold ends", f"{book.name} dropped {hold.id}, which has no end event")
+            book.give_back(hold)
+        book.follow_windows(self._auditor.latest_ms())
+        if added or (request and request.is_free and len(after) == len(before)):
+            book.count_request()
+        for hold in added:
+            self._counts["overdrawn"] += book.require_cover(hold, hold.nanos)
+            if resource is None:
+                self._require_entitled(hold)
+            book.holds[hold.id] = hold
+        if not added and number(image, "hold_count") != number(old, "hold_count"):
+            self._fail("a hold is placed once", f"{book.name} counted a hold that it already had")
+        book.compare()
+
+    def _note_hold(self, book, name, amounts, request):
+        hold = self.hold(name)
+        if book.resource in hold.versions:
+            self._fail("a hold is placed once", f"{book.name} took {name} again")
+        hold.request, hold.nanos = request, number(amounts, name)
+        hold.versions[book.resource], hold.ticks[book.resource] = book.version, self._auditor.tick
+        if book.resource is None:
+            request.holds.append(hold)
+        return hold
+
+    def _follow_rebuild(self, old, image, added):
+        if "frozen" in image:
+            self.is_damaged = True
+            if added:
+                self._fail("no admission without cover", f"{self.name} took a hold during its rebuild")
+        elif "frozen" in old:
+            self.is_damaged, self.damaged_tick = False, self._auditor.tick
+            if number(image, "epoch") in self.epochs:
+                self._fail("an epoch is never reused", f"{self.name} was rebuilt with one that a gateway may have")
+            for book in self.books.values():
+                book.restart(self.holds, self._auditor.latest_ms())
+        self.epochs.add(number(image, "epoch"))
+
+    def _require_entitled(self, hold):
+        request = hold.request
+        key = self.keys[request.key_id]
+        resource = self.books[key.resource]
+        if objections := list(self._objections(request, key, request.began_ms)):
+            self._fail("no admission without cover", f"{hold.id} was held in spite of {objections}")
+        if resource.restricts and hold.versions.get(key.resource) != resource.version:
+            self._fail("no admission without cover", f"{hold.id} was not held under the limits of {resource.name}")
+        if hold.nanos != (due := request.hold_nanos(request.models(key.models))):
+            self._fail("no admission without cover", f"{hold.id} holds {hold.nanos}, and may cost {due}")
+
+    def _objections(self, request, key, now_ms):
+        if key.is_revoked or (key.expires_ms and key.expires_ms <= now_ms):
+            yield "invalid_api_key"
+        if self.books[None].status != "active":
+            yield "account_inactive"
+        if self.books[key.resource].status != "active":
+            yield "resource_inactive"
+        if not request.models(key.models):
+            yield "model_not_found"
+
+    def grounds(self, request):
+        key, now_ms = self.keys[request.key_id], request.process.now_ms()
+        yield from self._objections(request, key, now_ms)
+        if models := request.models(key.models):
+            amount = None if request.is_free else request.hold_nanos(models)
+            for resource in (None, key.resource):
+                yield from self.books[resource].grounds(request, amount, (request.began_ms, now_ms))
+
+    def was_damaged_since(self, tick):
+        return self.is_damaged or self.damaged_tick >= tick

@@ -1,0 +1,174 @@
+"""What one purse ought to hold. It keeps every window's spending, where the real one keeps a running figure."""
+
+from collections import Counter
+
+from .periods import window
+from .records import nanos, number, text
+
+_SHORT = {"credit": "insufficient_credit", "budget": "budget_exceeded", "spend_cap": "spend_rate_exceeded"}
+
+
+class Gauge:
+    def __init__(self, kind, period=None, since_version=0, since_ms=0):
+        self.kind, self.period, self.since_version, self.since_ms = kind, period, since_version, since_ms
+        self.name = f"{kind}_{period}" if period else kind
+        self.is_money = kind != "requests"
+        self.amount = 0
+        self.window_ms = 0
+        self.used = Counter()  # By window.
+
+    def counts(self, end, version):
+        return self.is_money and end.nanos and (version >= self.since_version or end.at_ms >= self.since_ms)
+
+
+class Book:
+    def __init__(self, account, resource, fail):
+        self.name = account if resource is None else f"{account}/{resource}"
+        self.resource = resource
+        self._fail = fail
+        self.gauges = {"credit": Gauge("credit")} if resource is None else {}
+        self.holds = {}
+        self.image = None
+        self.set_terms({}, 1)
+
+    @property
+    def restricts(self):
+        return bool(self.gauges) or self.max_open_holds < 500
+
+    def set_terms(self, terms, version):
+        self.version = version
+        self.status = text(terms, "status", "active")
+        self.overdraft = nanos(terms, "overdraft_usd")
+        self.max_open_holds = number(terms, "max_open_holds", 500)
+        before, self.gauges = self.gauges, {name: gauge for name, gauge in self.gauges.items() if name == "credit"}
+        for limit in (member["M"] for member in terms.get("limits", {"L": ()})["L"]):
+            gauge = Gauge(text(limit, "kind"), text(limit, "period"), version, number(limit, "since_ms"))
+            gauge = self.gauges[gauge.name] = before.get(gauge.name, gauge)
+            gauge.amount = nanos(limit, "amount") if gauge.is_money else number(limit, "amount")
+
+    def charge(self, hold, end):
+        for gauge in self.gauges.values():
+            if gauge.counts(end, hold.versions[self.resource]):
+                gauge.used[window(gauge.period, end.at_ms)] += end.nanos
+
+    def give_back(self, hold):
+        del self.holds[hold.id]
+        self.charge(hold, hold.end)
+        for gauge in self.gauges.values():
+            if self._refunds(gauge, hold, gauge.window_ms):
+                gauge.used[gauge.window_ms] -= 1
+
+    def _refunds(self, gauge, hold, window_ms):
+        if gauge.is_money or hold.end.was_admitted or hold.versions[self.resource] < gauge.since_version:
+            return False
+        return window(gauge.period, hold.made_ms) == window_ms
+
+    def count_request(self):
+        for gauge in self.gauges.values():
+            if not gauge.is_money:
+                gauge.used[gauge.window_ms] += 1
+                if gauge.used[gauge.window_ms] > gauge.amount:
+                    self._fail("no admission without cover", f"{self.name} went over {gauge.name}")
+
+    def require_cover(self, hold, amount):
+        """Returns whether the hold drew on the overdraft."""
+        held, overdraws = sum(other.nanos for other in self.holds.values()), False
+        if len(self.holds) >= self.max_open_holds:
+            self._fail("no admission without cover", f"{self.name} went over its cap on open holds")
+        for gauge in self.gauges.values():
+            if gauge.window_ms < window(gauge.period, hold.made_ms):
+                self._fail("windows roll forward", f"{self.name} took {hold.id} from a past window of {gauge.name}")
+            left = gauge.amount - gauge.used[gauge.window_ms]
+            if gauge.is_money and amount > left - held:
+                overdraws = True
+                known_left = left - self._charged(gauge, self._ended_before(hold.request), gauge.window_ms)
+                if amount > left - held + self.overdraft or known_left <= 0:
+                    figures = f"{left} left, {known_left} after known charges, {held} held"
+                    self._fail("no admission without cover", f"{self.name} held {amount} on {gauge.name}: {figures}")
+        return overdraws
+
+    def grounds(self, request, amount, moments_ms):
+        """The refusals that are true, leaving aside holds that had ended before the request began."""
+        ended = self._ended_before(request)
+        held = sum(hold.nanos for hold in self.holds.values()) - sum(hold.nanos for hold in ended)
+        if amount is not None and len(self.holds) - len(ended) >= self.max_open_holds:
+            yield "too_many_open_requests"
+        for gauge in self.gauges.values():
+            for window_ms in {max(gauge.window_ms, window(gauge.period, ms)) for ms in moments_ms}:
+                left = gauge.amount - gauge.used[window_ms] - self._charged(gauge, ended, window_ms)
+                if not gauge.is_money:
+                    if left + sum(self._refunds(gauge, hold, window_ms) for hold in ended) < 1:
+                        yield "rate_limit_exceeded"
+                elif amount is not None:
+                    reach = left + self.overdraft if left > 0 else left
+                    if amount > reach:
+                        yield _SHORT[gauge.kind]
+                    elif amount > reach - held:
+                        yield "spend_rate_exceeded" if gauge.kind == "spend_cap" else "credit_held"
+
+    def _ended_before(self, request):
+        tick = request.began_tick
+        return [hold for hold in self.holds.values() if hold.end and hold.end.tick < tick > hold.ticks[self.resource]]
+
+    def _charged(self, gauge, holds, window_ms):
+        return sum(
+            hold.end.nanos
+            for hold in holds
+            if gauge.counts(hold.end, hold.versions[self.resource])
+            and window(gauge.period, hold.end.at_ms) == window_ms
+        )
+
+    def follow_windows(self, latest_ms):
+        for gauge in self.gauges.values():
+            if gauge.period:
+                window_ms = number(self.image, f"window_{gauge.name}")
+                if window_ms != gauge.window_ms:
+                    if not gauge.window_ms < window_ms == window(gauge.period, window_ms) <= latest_ms:
+                        moved = f"from {gauge.window_ms} to {window_ms}"
+                        self._fail("windows roll forward", f"{self.name} moved {gauge.name} {moved}")
+                    gauge.window_ms = window_ms
+
+    def compare(self):
+        held = sum(hold.nanos for hold in self.holds.values())
+        expected = {"held": held, "terms_version": self.version}
+        for name, gauge in self.gauges.items():
+            left = gauge.amount - gauge.used[gauge.window_ms]
+            expected[f"room_{name}"] = left - held * gauge.is_money
+            if gauge.is_money:
+                expected[f"left_{name}"] = left
+            if gauge.used and max(gauge.used) > gauge.window_ms:
+                self._fail("windows roll forward", f"{self.name} has a charge that is ahead of {name}")
+        for name, value in expected.items():
+            if (actual := number(self.image, name, None)) != value:
+                self._fail("replay equals State", f"{self.name} has {name} {actual}, and should have {value}")
+        if self.holds and "sweep" not in self.image:
+            self._fail("every hold ends", f"{self.name} has open holds that the sweeper cannot find")
+
+    def replay(self, holds):
+        """Count every charge in the Ledger afresh, which is right only when none is waiting to be applied."""
+        for gauge in self.gauges.values():
+            if gauge.is_money:
+                gauge.used = Counter()
+        for hold in holds.values():
+            if hold.charge and self.resource in hold.versions:
+                self.charge(hold, hold.charge)
+        self.compare()
+
+    def restart(self, holds, latest_ms):
+        """After a rebuild. A request rate must count at least the requests that the Ledger shows to have run."""
+        self.holds = {name: holds[name] for name in self.image["holds"]["M"]}
+        for gauge in self.gauges.values():
+            gauge.window_ms, gauge.used = 0, Counter()
+        self.follow_windows(latest_ms)
+        for gauge in self.gauges.values():
+            if not gauge.is_money:
+                used = gauge.used[gauge.window_ms] = gauge.amount - number(self.image, f"room_{gauge.name}")
+                ran = sum(
+                    hold.versions.get(self.resource, 0) >= gauge.since_version
+                    and window(gauge.period, hold.made_ms) >= gauge.window_ms
+                    for hold in holds.values()
+                    if hold.end and hold.end.was_admitted and hold.end.type != "hold.expired"
+                )
+                if used < ran:
+                    self._fail("replay equals State", f"{self.name} has {used} on {gauge.name} after {ran} requests")
+        self.replay(holds)

@@ -1,0 +1,185 @@
+"""Ways to break the ledger's rules, each of which the simulator must notice.
+
+An edit is a file in the package, a text that it has exactly once, and what replaces that.
+"""
+
+_HOLDING, _UPDATES, _ENDING = "ledger/holding.py", "ledger/purse_updates.py", "ledger/ending.py"
+_VERIFY, _REBUILD, _SWEEPER = "ledger/verify.py", "ledger/rebuild.py", "ledger/sweeper.py"
+
+MUTATIONS = {
+    # A hold write is never sent twice.
+    "hold-resent": [(_HOLDING, "once=True", "once=False")],
+    "hold-id-reused": [
+        (_HOLDING, "hold_id = store.new_id()", "hold_id = hold_id if attempt else store.new_id()"),
+    ],
+    "hold-unknown-not-released": [
+        (
+            _HOLDING,
+            "await _release(store, placed.but(purses=stamps))\n            await store.back",
+            "await store.back",
+        ),
+    ],
+    # No false refusal.
+    "refusal-without-catching-up": [(_HOLDING, "_MAX_CATCH_UPS = 3", "_MAX_CATCH_UPS = 0")],
+    "refusal-of-rate-without-catching-up": [
+        (_HOLDING, "catch_ups >= _MAX_CATCH_UPS", "(catch_ups >= _MAX_CATCH_UPS or shortfall.cause == 5)"),
+    ],
+    "overdraft-without-catching-up": [(_HOLDING, "caught_up=catch_ups > 0", "caught_up=True")],
+    # A change to a key or to terms holds from the next request.
+    "epoch-not-required": [(_UPDATES, 'update.require("epoch", "=", purse.epoch)', "pass")],
+    "epoch-not-bumped-by-key": [("operations/keys.py", "change.bump_epoch()", "pass")],
+    "epoch-not-bumped-by-terms": [("operations/terms.py", "change.bump_epoch()", "pass")],
+    "free-request-trusts-cache": [("gateway/admission.py", ' or "") if protocol.billed else None', ' or "")')],
+    # One end event.
+    "end-overwritten": [
+        (
+            "ledger/store.py",
+            "return await self._try_put(self._put_event(event))",
+            'return await self._try_put({"TableName": self.ledger, "Item": to_wire(to_item(event))})',
+        ),
+    ],
+    "end-beside-expiry": [
+        (_ENDING, 'type=EXPIRED, entry=f"{placed.id}#{END_SLOT}"', 'type=EXPIRED, entry=f"{placed.id}#2-expired"'),
+    ],
+    # The end event is durable before the last frame.
+    "durable-after-json": [
+        ("gateway/relay.py", "    await generation.end(usage, outcome)\n", ""),
+        (
+            "gateway/relay.py",
+            "generation.redact(content), headers)\n",
+            "generation.redact(content), headers)\n    await generation.end(usage, outcome)\n",
+        ),
+    ],
+    "durable-after-stream": [
+        ("gateway/relay.py", "self.outbox.defer(generation.redact(frame))", "self.outbox.put(frame)")
+    ],
+    "durable-not-retried": [(_ENDING, "if store.now_ms() >= deadline_ms:", "if True:")],
+    "durable-not-logged": [(_ENDING, "UNRECORDED: msgspec.to_builtins(event), ", "")],
+    "deadline-missing": [("gateway/generation.py", "asyncio.timeout(seconds)", "asyncio.timeout(None)")],
+    "deadline-waits-for-caller": [
+        ("gateway/outbox.py", "_MAX_BACKLOG_BYTES = 32 << 20", "_MAX_BACKLOG_BYTES = 0"),
+        (
+            "gateway/relay.py",
+            "await stream.end(is_whole)",
+            "await stream.outbox.make_room()\n            await stream.end(is_whole)",
+        ),
+        ("gateway/outbox.py", "_STALL_SECONDS = 30", "_STALL_SECONDS = None"),
+    ],
+    "deadline-passed-in-a-pause": [("gateway/generation.py", "if seconds <= 0:", "if False:")],
+    # Settlement requires the hold, and is never refused.
+    "settlement-without-hold": [(_UPDATES, 'update.conditions.append(f"attribute_exists({path})")', "pass")],
+    "settlement-drops-batch": [("ledger/settlement.py", "purse = Purse.from_item(failure.item)", "return purse")],
+    "settlement-capped-at-hold": [
+        ("ledger/purse.py", "counted = charge if", "counted = min(charge, hold or charge) if")
+    ],
+    "settlement-of-overrun-waits": [(_ENDING, "await settle_now(store, winner)", "pass")],
+    "usage-counted-twice": [
+        (
+            "ledger/rollups.py",
+            "new=[marker(event.id) for event in events]",
+            "puts=[marker(event.id) for event in events]",
+        ),
+    ],
+    # Expiry is an end event, and comes only after the longest request.
+    "expiry-early": [("ledger/clock.py", "LONGEST_REQUEST_MS + 120_000", "LONGEST_REQUEST_MS // 2")],
+    "expiry-without-event": [
+        (
+            _ENDING,
+            "    return await store.append(placed.but(type=EXPIRED,",
+            "    return await _drop(store, placed.but(type=EXPIRED,",
+        ),
+        (
+            _ENDING,
+            "async def _settle_late(",
+            "async def _drop(store, event):\n    await settle_now(store, event)\n    return True\n"
+            "async def _settle_late(",
+        ),
+    ],
+    "expiry-ignores-existing-end": [
+        (
+            _SWEEPER,
+            "finished = await ended(store, purse)",
+            'finished = [end.but(type="hold.expired", charge_usd=None) for end in await ended(store, purse)]',
+        ),
+    ],
+    "sweep-marker-not-set": [(_UPDATES, 'update.set("sweep", "#".join(purse.key.values()))', "pass")],
+    "sweep-marker-cleared-with-holds": [
+        (_UPDATES, 'update.require("size(holds)", "=", 0)', 'update.require("size(holds)", ">=", 0)'),
+    ],
+    # A late settlement.
+    "late-never": [(_ENDING, "return await _settle_late(store, event)", "return False")],
+    "late-after-own-event": [(_ENDING, "winner and winner.type == EXPIRED", "not is_written")],
+    "late-not-once": [
+        (_ENDING, 'entry=f"{event.id}#{LATE_SLOT}"', 'entry=f"{event.id}#{LATE_SLOT}{store.new_id()}"'),
+        (_ENDING, "change.new_items.append(rollups.marker(late.id))", "pass"),
+    ],
+    "late-in-two-writes": [
+        (
+            "ledger/changes.py",
+            "await store.transact(event=change.event, new=change.new_items, puts=records, updates=updates)",
+            "is_split = change.event.bill and await store.append(change.event)\n"
+            "            await store.transact(event=None if is_split else change.event,"
+            " new=change.new_items, puts=records, updates=updates)",
+        ),
+    ],
+    "late-applied-by-stream": [
+        (
+            "ledger/streams.py",
+            "        if event.type in END_TYPES:\n",
+            "        if event.type in END_TYPES or event.number:\n",
+        ),
+    ],
+    # Windows roll lazily and only forward.
+    "window-rolls-back": [
+        (_UPDATES, "if start_ms <= meter.window_ms:", "if start_ms == meter.window_ms:"),
+        (_UPDATES, 'update.require(window, "<", start_ms)', 'update.require(window, "<>", start_ms)'),
+    ],
+    "window-forgets-open-holds": [(_UPDATES, "{update.value(spare)} - held", "{update.value(spare)}")],
+    "window-roll-unconditional": [(_UPDATES, 'update.require(window, "<", start_ms)', "pass")],
+    "window-not-required": [(_UPDATES, 'update.require(window, "=", meter.window_ms)', "pass")],
+    "window-not-rolled-by-charge": [
+        ("ledger/purse.py", "meter.rolled(at_ms, after.held) if meter.is_money else meter for", "meter for"),
+    ],
+    "window-ahead-is-charged": [
+        (
+            "ledger/purse.py",
+            "window_start(limit.period, at_ms) == self.window_ms",
+            "window_start(limit.period, at_ms) <= self.window_ms",
+        ),
+    ],
+    # Rare changes are transactions.
+    "change-reference-reused": [("operations/credit.py", "if used := await", "if used := None and await")],
+    "change-not-serial": [("ledger/changes.py", 'update.require("last_change", "=", purse.last_change)', "pass")],
+    "change-new-limit-forgets-holds": [
+        (_UPDATES, "{update.value(meter.amount)} - held", "{update.value(meter.amount)}"),
+    ],
+    "change-version-not-required": [(_UPDATES, 'update.require("terms_version", "=", purse.version)', "pass")],
+    # Verify runs beside traffic.
+    "verify-ignores-hold-number": [(_VERIFY, "charge.stamp.number <= actual.hold_count and charge.id", "charge.id")],
+    "verify-ignores-open-holds": [(_VERIFY, " and charge.id not in actual.holds", "")],
+    "verify-ignores-change-number": [
+        ("ledger/history.py", "in self.amounts if number <= last_change", "in self.amounts")
+    ],
+    "verify-reads-ledger-first": [
+        (_VERIFY, "    history = await read_history(store, account)\n", ""),
+        (
+            _VERIFY,
+            "    head = await store.get(",
+            "    history = await read_history(store, account)\n    head = await store.get(",
+        ),
+    ],
+    # Rebuild does not.
+    "rebuild-admits": [(_UPDATES, 'update.conditions.append("attribute_not_exists(frozen)")', "pass")],
+    "rebuild-does-not-wait": [("operations/repair.py", "        if wait:\n", "        if False:\n")],
+    "rebuild-does-not-wait-for-marker": [
+        (_REBUILD, "running is None and await store.event(account, stopped.marker.entry)", "running is None"),
+    ],
+    "rebuild-reuses-epoch": [(_REBUILD, "_LEAST_EPOCH + store.random.getrandbits(60)", "0")],
+    "rebuild-writes-unguarded": [
+        (_REBUILD, 'guard.require("frozen", "=", self.marker.id)', 'guard.require("pk", "<>", self.marker.id)'),
+    ],
+    "rebuild-strands-unseen-hold": [("ledger/streams.py", "await expire_placed(store, placed)", "pass")],
+    "rebuild-forgets-requests": [
+        ("ledger/history.py", "meter.room -= sum(ms >= meter.window_ms for ms in times_ms)", "pass")
+    ],
+}

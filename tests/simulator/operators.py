@@ -1,0 +1,147 @@
+"""Operators, who change credit, limits, lifecycles and keys while requests run."""
+
+import asyncio
+from decimal import Decimal
+from typing import NamedTuple
+
+from farebox.ledger.terms import Limit
+from farebox.operations import accounts, credit, keys
+from farebox.operations.terms import Amendment, amend
+
+from .audit.periods import PERIODS
+
+_RESOURCES = ("default", "app", "team")
+_MILLI_NANOS = 1_000_000  # A hold is from 1 to 9 of these.
+
+
+class IssuedKey(NamedTuple):
+    account: str
+    id: str
+    secret: str
+
+
+class Operators:
+    def __init__(self, world):
+        self._world = world
+        self._random = world.random
+        self._references = 0
+        self.accounts = ["ash", "birch", "cedar"]
+        self.keys = {account: [] for account in self.accounts}
+
+    async def set_up(self):
+        run = self._world.run
+        for account in self.accounts:
+            await run(accounts.create_account, account, self._amendment(None))
+            await self.grant(account)
+            for resource in _RESOURCES:
+                if resource != "default":
+                    await run(accounts.create_resource, account, resource, self._amendment(resource))
+                await self._issue(account, resource)
+
+    async def act(self, account):
+        await asyncio.sleep(self._random.random() ** 2)
+        actions = (self._limit, self._adjust, self._suspend, self._revoke, self._restrict, self._close)
+        await self._random.choices(actions, (10, 1, 1.5, 1.5, 1, 0.3))[0](account)
+
+    async def top_up(self, account):
+        if self._world.auditor.balance(account) < 30 * _MILLI_NANOS and self._random.random() < 0.7:
+            await asyncio.sleep(self._random.random())
+            await self.grant(account)
+
+    async def grant(self, account):
+        await self._move("grant", credit.grant, account, self._random.choice((10, 40, 120)) * _MILLI_NANOS)
+
+    async def _adjust(self, account):
+        await self._move("adjust", credit.adjust, account, self._random.choice((-60, -9, 7)) * _MILLI_NANOS, "a reason")
+
+    async def _move(self, name, operation, account, nanos, *reason):
+        """Often sent twice at once, as a payment system's webhook may be."""
+        self._references += 1
+        reference = f"payment-{self._references}"
+
+        async def move():
+            if await self._do(name, operation, account, nanos, reference, *reason):
+                self._world.auditor.moved(account, reference, nanos)
+
+        if self._random.random() < 0.4:
+            self._world.spawn(move())
+        await move()
+
+    async def _limit(self, account):
+        resource = self._random.choice((None, *_RESOURCES))
+        await self._do("limit", amend, account, resource, self._amendment(resource))
+
+    async def _suspend(self, account):
+        resource = self._random.choice((None, *_RESOURCES))
+        await self._do("suspend", amend, account, resource, Amendment(status="suspended"))
+        await asyncio.sleep(3 * self._random.random())
+        await self._insist("resume", amend, account, resource, Amendment(status="active"))
+
+    async def _close(self, account):
+        self._references += 1
+        resource = f"trial-{self._references}"
+        await self._do("open", accounts.create_resource, account, resource, self._amendment(resource))
+        if key := await self._issue(account, resource):
+            await asyncio.sleep(60)
+            await self._do("close", amend, account, resource, Amendment(status="closed"))
+            await self._retire(key)
+
+    async def _revoke(self, account):
+        key = self._random.choice(self.keys[account])
+        if await self._do("revoke", keys.revoke_key, key.id):
+            self._world.auditor.revoked(key.account, key.id)
+            self._world.traffic.call(key, 3, free_share=0.5)
+        await self._replace(key)
+
+    async def _restrict(self, account):
+        key = self._random.choice(self.keys[account])
+        setting = self._random.choice(({"models": ["sim/small"]}, {"expires_ms": self._world.loop.now_ms() + 500}))
+        await self._do("restrict", keys.update_key, key.id, **setting)
+        await self._replace(key)
+
+    async def _replace(self, key):
+        if await self._issue(key.account, self._random.choice(_RESOURCES)):
+            await self._retire(key)
+
+    async def _retire(self, key):
+        await asyncio.sleep(30)
+        if key in self.keys[key.account] and len(self.keys[key.account]) > 1:
+            self.keys[key.account].remove(key)
+
+    async def _issue(self, account, resource):
+        secret = f"fb_{self._random.getrandbits(192):048x}"
+        issued = await self._do("issue", keys.create_key, account, resource, secret=secret)
+        key = issued and IssuedKey(account, issued["id"], secret)
+        if key:
+            self.keys[account].append(key)
+        return key
+
+    async def _do(self, name, operation, *arguments, **options):
+        result = await self._world.run(operation, *arguments, **options)
+        self._world.counts[f"operator.{name if result else 'failed'}"] += 1
+        return result
+
+    async def _insist(self, name, operation, *arguments):
+        for _ in range(100):
+            if await self._do(name, operation, *arguments):
+                return
+            await asyncio.sleep(60)
+
+    def _amendment(self, resource):
+        random = self._random
+
+        def limits(kind, how_many, amounts, periods):
+            chosen = random.sample(periods, random.choice(how_many))
+            return [Limit(kind, random.choice(amounts) * (1 if period else 3), period) for period in chosen]
+
+        money = "spend_cap" if resource is None else "budget"
+        dollars = [Decimal(text) for text in ("0.008", "0.03", "0.06", "0.2", "0.2", "1")]
+        requests = [Decimal(number) for number in (8, 30, 100, 300)]
+        return Amendment(
+            limits={
+                money: limits(money, (0, 1, 1, 2), dollars, (None, "minute", *PERIODS[1:])),
+                "requests": limits("requests", (0, 0, 1), requests, (None, *PERIODS)),
+            },
+            overdraft_usd=Decimal(random.choice(("0", "0", "0.005", "0.03"))),
+            max_open_holds=random.choice((3, 8, 500, 500, 500, 500, 500)),
+        )
