@@ -18,8 +18,11 @@ import uvicorn
 
 from farebox import handlers
 from farebox.catalog import build_catalog, read_toml
-from farebox.errors import Conflict, Invalid
+from farebox.console.server import serving
+from farebox.console.visit import Place
+from farebox.errors import Invalid
 from farebox.gateway.server import build_server
+from farebox.listening import LOOPBACK, listen_on_loopback
 from farebox.local import demo, demo_account, samples
 from farebox.local.cloud import Cloud
 from farebox.local.environment import leave_real_aws
@@ -28,7 +31,6 @@ from farebox.local.loopback import BACKLOG, LoopbackServer
 from farebox.local.pump import Pump
 from farebox.local.state import StateFolder
 
-_HOST = "127.0.0.1"
 _LOG_FILE_BYTES = 8 * 1024 * 1024
 
 
@@ -47,33 +49,38 @@ def run(port: int, catalog: Path | None, state: Path, as_json: bool) -> None:
             raise Invalid(f"{catalog}: {error}") from None
         folder = StateFolder(state)
         cloud = stack.enter_context(Cloud(state))
-        listener = stack.enter_context(_listen(port))
+        listener = stack.enter_context(listen_on_loopback(port, BACKLOG))
         port = listener.getsockname()[1]
 
         paths = {"FAREBOX_CATALOG": str(folder.write_catalog(entries)), "FAREBOX_LOG_FILE": str(folder.log_file)}
         env = cloud.env | demo.KEY_ENV | paths
         os.environ.update(env)
-        server = build_server(served, _HOST, port)
+        server = build_server(served, LOOPBACK, port)
         _copy_log(folder.log_file, stack)
 
         if asyncio.run(samples.prepare_account(served, provider.url)):
             stack.enter_context(folder.advertising(samples.sam_environment(cloud.env, provider.url), "sam-env.json"))
         key = asyncio.run(demo_account.open_demo_account(folder))
-        started = {"base_url": f"http://{_HOST}:{port}/v1", "account": demo_account.NAME, "api_key": key, "env": env}
+        started = {"base_url": f"http://{LOOPBACK}:{port}/v1", "account": demo_account.NAME, "api_key": key, "env": env}
         stack.enter_context(folder.advertising(started))
 
         pump = Pump(cloud, handlers.settle, handlers.sweep)
         pump.start()
         stack.callback(pump.stop)
-        greeting = json.dumps(started) if as_json else "\n".join(_start_up_lines(started, catalog, state))
+        if as_json:
+            greeting = json.dumps(started)
+        else:
+            console_link = stack.enter_context(serving(Place("local")))
+            greeting = "\n".join(_start_up_lines(started, console_link, catalog, state))
         _serve(server, listener, greeting, stdout)
 
 
-def _start_up_lines(started: dict[str, Any], catalog: Path, state: Path) -> list[str]:
+def _start_up_lines(started: dict[str, Any], console_link: str, catalog: Path, state: Path) -> list[str]:
     facts = {
         "Base URL": started["base_url"],
         "API key": started["api_key"],
         "Account": started["account"],
+        "Console": console_link,
         "Catalog": f"{catalog}, with {demo.CHAT_MODEL} and {demo.EMBEDDING_MODEL}",
         "State": state,
     }
@@ -88,18 +95,6 @@ def _start_up_lines(started: dict[str, Any], catalog: Path, state: Path) -> list
         "\nSee what it cost:\n",
         f"  curl -s {started['base_url']}/credits {authorization}\n",
     ]
-
-
-def _listen(port: int) -> socket.socket:
-    if not 0 <= port <= 65535:
-        raise Invalid(f"--port must be from 0 to 65535, not {port}")
-    try:
-        listener = socket.create_server((_HOST, port), backlog=BACKLOG)
-    except OSError as error:
-        cause = os.strerror(error.errno or 0).lower()
-        raise Conflict(f"cannot listen on port {port}: {cause}; choose another --port, or 0 for any") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def _copy_log(path: Path, stack: ExitStack) -> None:

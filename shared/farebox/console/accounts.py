@@ -1,0 +1,98 @@
+"""The list of accounts, and one account's overview, budgets and keys."""
+
+from decimal import Decimal
+
+from starlette.responses import Response
+
+from farebox.console.chart import spend_chart
+from farebox.console.ledger import read_page
+from farebox.console.rendering import percent
+from farebox.console.reports import recent_days, spenders
+from farebox.console.visit import PAGE_ROWS, Visit
+from farebox.errors import NotFound, Unavailable
+from farebox.ledger import events
+from farebox.ledger.changes import read_purse
+from farebox.ledger.clock import id_ms, iso
+from farebox.ledger.reports import usage_report, usage_totals
+from farebox.ledger.settlement import current
+from farebox.ledger.store import Store
+from farebox.ledger.together import together
+from farebox.ledger.views import Json
+from farebox.money import to_usd
+from farebox.operations import accounts, keys
+from farebox.operations.browse import Filter
+
+_OVERVIEW_ROWS = 4
+_OVERVIEW_HOLDS = 10
+# A placed hold is listed while it is open, and afterwards its end tells more.
+_NEWS = Filter(types=("generation", "credit", "key", "account", "resource", events.RELEASED, events.EXPIRED))
+
+
+async def directory(visit: Visit) -> Response:
+    search = visit.form.text("search").casefold()
+    names = await accounts.account_names(visit.store, visit.after, None if search else PAGE_ROWS + 1)
+    names = [name for name in names if search in name.casefold()]
+    rows = await together(_directory_row(visit.store, name) for name in names[: PAGE_ROWS + 1])
+    return visit.render("accounts", **_paged(rows, "account"))
+
+
+async def _directory_row(store: Store, name: str) -> Json:
+    """An account that is damaged, or being rebuilt, must not hide the others."""
+    try:
+        return await accounts.show(store, name)
+    except (NotFound, Unavailable) as error:
+        return {"account": name, "trouble": str(error)}
+
+
+async def overview(visit: Visit) -> Response:
+    store, name = visit.store, visit.account
+    account = await accounts.show(store, name)
+    since, until = recent_days(store)
+    totals = await usage_totals(store, name, None, since, until)
+    resources = await accounts.list_resources(store, name, limit=PAGE_ROWS + 1)
+    meters = [(purse.get("resource"), limit) for purse in [account, *resources] for limit in purse["limits"]]
+    recent, _ = await read_page(store, name, _NEWS, rows=_OVERVIEW_ROWS)
+    return visit.render(
+        "account",
+        account=account,
+        chart=spend_chart(totals, since, until),
+        total=usage_report(totals, [])["total"],
+        by_model=await spenders(store, totals, "model", 0, _OVERVIEW_ROWS),
+        meters=sorted(meters, key=lambda meter: _share_left(meter[1]))[:_OVERVIEW_ROWS],
+        has_more_meters=len(meters) > _OVERVIEW_ROWS or len(resources) > PAGE_ROWS,
+        holds=await _open_holds(store, name, None if "holds" in visit.query else _OVERVIEW_HOLDS),
+        events=recent,
+    )
+
+
+async def budgets(visit: Visit) -> Response:
+    account = await accounts.show(visit.store, visit.account)
+    rows = await accounts.list_resources(visit.store, visit.account, visit.after, PAGE_ROWS + 1)
+    return visit.render("budgets", account=account, **_paged(rows, "resource"))
+
+
+async def key_list(visit: Visit) -> Response:
+    account = await accounts.show(visit.store, visit.account)
+    rows = await keys.list_keys(visit.store, visit.account, visit.after, PAGE_ROWS + 1)
+    return visit.render("keys", account=account, **_paged(rows, "id"))
+
+
+def _share_left(limit: Json) -> Decimal:
+    unit = "_usd" if "limit_usd" in limit else ""
+    return percent(limit[f"available{unit}"], limit[f"limit{unit}"])
+
+
+def _paged(rows: list[Json], cursor: str) -> Json:
+    """`rows` has one more than a page if there is a next page."""
+    return {"rows": rows[:PAGE_ROWS], "next": rows[PAGE_ROWS - 1][cursor] if len(rows) > PAGE_ROWS else None}
+
+
+async def _open_holds(store: Store, account: str, limit: int | None) -> list[Json]:
+    """Oldest first. A hold is in the purse a moment before its event is written, so `placed` may be None."""
+    holds = sorted((await current(store, await read_purse(store, account))).holds.items())[:limit]
+    entries = [{"account": account, "entry": f"{hold_id}#{events.HOLD_SLOT}"} for hold_id, _ in holds]
+    placed = {event.id: event for event in map(events.from_item, await store.get_many(store.ledger, entries))}
+    return [
+        {"at": iso(id_ms(hold_id)), "hold_usd": to_usd(nanos), "placed": placed.get(hold_id)}
+        for hold_id, nanos in holds
+    ]

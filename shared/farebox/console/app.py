@@ -1,0 +1,85 @@
+"""The console's routes, and what each failure looks like."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from urllib.parse import parse_qsl
+
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from farebox.console import accounts, actions, ledger, reports
+from farebox.console.form import Form
+from farebox.console.guard import STATIC_PATH, Guard, matches
+from farebox.console.rendering import render
+from farebox.console.visit import Console, Visit
+from farebox.errors import FareboxError, NotFound, Unavailable
+from farebox.ledger.dynamo import TableError
+
+Page = Callable[[Visit], Awaitable[Response]]
+
+_MAX_FORM_BYTES = 128 * 1024
+
+_PAGES: dict[str, Page] = {
+    "": accounts.directory,
+    "account": accounts.overview,
+    "budgets": accounts.budgets,
+    "keys": accounts.key_list,
+    "ledger": ledger.events,
+    "generation": ledger.receipt,
+    "find": ledger.find,
+    "usage": reports.usage,
+    "statement": reports.statement,
+    "refusals": reports.refusals,
+    "new-key": actions.show_new_key,
+}
+_FORMS: dict[str, Page] = {
+    "onboard": actions.onboard,
+    "grant": actions.grant,
+    "create-key": actions.create_key,
+    "revoke-key": actions.revoke_key,
+}
+
+
+def build_app(console: Console) -> ASGIApp:
+    root = console.access.root
+    routes = [
+        Mount(STATIC_PATH, StaticFiles(packages=[("farebox.console", "static")])),
+        *(Route(f"{root}/{name}", partial(_answer, console, page)) for name, page in _PAGES.items()),
+        *(
+            Route(f"{root}/{name}", partial(_answer, console, page), methods=["GET", "POST"])
+            for name, page in _FORMS.items()
+        ),
+        Route(f"{root}/{{rest:path}}", partial(_answer, console, _no_such_page)),
+    ]
+    return Guard(Starlette(routes=routes, max_body_size=_MAX_FORM_BYTES), console.access, _locked)
+
+
+async def _answer(console: Console, page: Page, request: Request) -> Response:
+    visit = Visit(console, request)
+    try:
+        if not visit.is_post:
+            return await page(visit)
+        visit.form = Form(dict(parse_qsl((await request.body()).decode(errors="replace"))))
+        if not matches(visit.form.text("form_token"), console.access.form_token):
+            return _locked()
+        async with console.posting:
+            return await page(visit)
+    except TableError as error:
+        return visit.render("problem", 503, title="The ledger cannot be read", cause=str(error), is_cut_off=True)
+    except Unavailable as error:
+        return visit.render("problem", 503, title="That cannot be shown now", cause=str(error), is_cut_off=False)
+    except FareboxError as error:
+        status, title = (404, "Not found") if isinstance(error, NotFound) else (400, "That cannot be shown")
+        return visit.render("problem", status, title=title, cause=str(error), is_cut_off=False)
+
+
+async def _no_such_page(visit: Visit) -> Response:
+    raise NotFound("there is no such page")
+
+
+def _locked() -> Response:
+    return render("locked", 403)

@@ -1,0 +1,123 @@
+"""Who spent what, a month's statement, and why calls were refused."""
+
+import asyncio
+from datetime import date, timedelta
+from functools import partial
+
+from starlette.responses import Response
+
+from farebox.console.chart import by_charge, spend_chart
+from farebox.console.visit import PAGE_ROWS, Visit
+from farebox.errors import FareboxError, Invalid
+from farebox.ledger.callers import read_key
+from farebox.ledger.clock import iso
+from farebox.ledger.reports import Dimension, usage_report, usage_totals
+from farebox.ledger.rollups import Totals
+from farebox.ledger.store import Store
+from farebox.ledger.together import together
+from farebox.ledger.views import Json
+from farebox.operations import accounts
+from farebox.operations.refusals import LOOK_BACK_DAYS, recent_refusals
+from farebox.operations.statement import statement as read_statement
+from farebox.operations.typed import parse_days, parse_month
+
+_RECENT_DAYS = 30
+_MAX_DAYS = 366
+_DIMENSIONS: tuple[Dimension, ...] = ("account", "model", "resource", "key", "day")
+
+
+def recent_days(store: Store) -> tuple[date, date]:
+    today = date.fromisoformat(iso(store.now_ms())[:10])
+    return today - timedelta(_RECENT_DAYS - 1), today
+
+
+async def usage(visit: Visit) -> Response:
+    form, store = visit.form, visit.store
+    account = await _account_if_named(visit)
+    dimensions = _DIMENSIONS[1:] if account else _DIMENSIONS
+    by = next((dimension for dimension in dimensions if dimension == form.text("by")), dimensions[0])
+    since, until = _period(visit)
+    start = form.read("start", _row_number) or 0
+    name = visit.account if account else None
+    totals = {} if form.errors else await usage_totals(store, name, None, since, until)
+    return visit.render(
+        "usage",
+        account=account,
+        since=since,
+        until=until,
+        dimensions=dimensions,
+        chart=spend_chart(totals, since, until),
+        total=usage_report(totals, [])["total"],
+        spenders=await spenders(store, totals, by, start, PAGE_ROWS),
+    )
+
+
+async def spenders(store: Store, totals: Totals, by: Dimension, start: int, limit: int) -> Json:
+    """One page of rows: days newest first, and anything else by its charge."""
+    # Two accounts may each have a resource of one name.
+    report = usage_report(totals, ["account", by] if by in ("resource", "key") else [by])
+    ordered = report["rows"][::-1] if by == "day" else by_charge(report["rows"])
+    rows = ordered[start : start + limit]
+    if by == "key":
+        for row, found in zip(rows, await together(read_key(store, row["key"]) for row in rows), strict=True):
+            row["key_name"] = found and found[1].name
+    following = start + limit if start + limit < len(ordered) else None
+    return {"by": by, "rows": rows, "total": report["total"], "next": following}
+
+
+def _period(visit: Visit) -> tuple[date, date]:
+    form, (_, today) = visit.form, recent_days(visit.store)
+    first, last = (form.read(field, partial(parse_days, now_ms=visit.store.now_ms())) for field in ("since", "until"))
+    until = min(today, last[1]) if last else today
+    since = first[0] if first else until - timedelta(_RECENT_DAYS - 1)
+    if since > until:
+        form.reject("since", f"this is after the last day, {until}")
+    elif (until - since).days >= _MAX_DAYS:
+        form.reject("since", f"a page covers at most {_MAX_DAYS} days; farebox usage takes any period")
+    return since, until
+
+
+def _row_number(text: str) -> int:
+    return int(text) if text.isdecimal() and len(text) < 10 else 0
+
+
+async def statement(visit: Visit) -> Response:
+    account = await accounts.show(visit.store, visit.account)
+    this_month = iso(visit.store.now_ms())[:7]
+    typed = visit.form.values["month"] = visit.form.text("month") or this_month
+    found = None
+    try:
+        month = parse_month(typed, visit.store.now_ms())
+        found = await read_statement(visit.store, visit.account, month)
+    except Invalid as error:
+        visit.form.reject("month", str(error))
+    first = date.fromisoformat(f"{month}-01") if found else None
+    return visit.render(
+        "statement",
+        account=account,
+        statement=found,
+        first_day=first,
+        earlier=first and f"{first - timedelta(1):%Y-%m}",
+        later=first and month < this_month and f"{first + timedelta(31):%Y-%m}",
+    )
+
+
+async def refusals(visit: Visit) -> Response:
+    account = await _account_if_named(visit)
+    form, found, cause = visit.form, [], None
+    try:
+        found = await asyncio.to_thread(
+            recent_refusals,
+            visit.account if account else None,
+            request_id=form.text("request") or None,
+            code=form.text("code") or None,
+            key_id=form.text("key") or None,
+            limit=PAGE_ROWS,
+        )
+    except FareboxError as error:
+        cause = str(error)
+    return visit.render("refusals", account=account, refusals=found, cause=cause, days=LOOK_BACK_DAYS, limit=PAGE_ROWS)
+
+
+async def _account_if_named(visit: Visit) -> Json | None:
+    return await accounts.show(visit.store, visit.account) if visit.query.get("account") else None

@@ -1,0 +1,86 @@
+"""What a page is given: the running console, and the request that it answers."""
+
+import asyncio
+import secrets
+from dataclasses import dataclass, field
+from typing import Any, Literal
+from urllib.parse import urlencode
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from farebox.console.form import Form
+from farebox.console.guard import Access
+from farebox.console.rendering import render
+from farebox.ledger.store import Store
+from farebox.operations.checks import check_text
+
+PAGE_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Place:
+    """Which ledger this is, as every page says."""
+
+    kind: Literal["local", "stack", "table"]
+    name: str = ""
+
+    def __str__(self) -> str:
+        return "Local ledger" if self.kind == "local" else f"{self.kind.title()} {self.name}"
+
+
+@dataclass
+class Console:
+    store: Store
+    place: Place
+    access: Access
+    # Forms are handled one at a time, so that the second of a double click sees what the first did.
+    posting: asyncio.Lock = field(default_factory=asyncio.Lock)
+    opened_accounts: set[tuple[str, str]] = field(default_factory=set)  # With the id of the form that did it.
+    key_seed: bytes = field(default_factory=secrets.token_bytes)
+    secrets_to_show: dict[str, str | None] = field(default_factory=dict)  # By key id; None once shown.
+    notices: dict[str, str] = field(default_factory=dict)
+
+
+class Visit:
+    """`form` is the posted form, or else the query."""
+
+    def __init__(self, console: Console, request: Request) -> None:
+        self.console = console
+        self.store = console.store
+        self.query = dict(request.query_params)
+        self.page = request.scope["path"].removeprefix(f"{console.access.root}/")
+        self.is_post = request.method == "POST"
+        self.form = Form(self.query)
+
+    @property
+    def account(self) -> str:
+        name = self.query.get("account", "")
+        check_text("an account's name", name)
+        return name
+
+    @property
+    def after(self) -> str:
+        """Where the page before this one ended."""
+        if cursor := self.query.get("after", ""):
+            check_text("the place in the list", cursor)
+        return cursor
+
+    def url(self, page: str, /, **query: object) -> str:
+        """Names travel in the query, where `..` and `/` mean nothing."""
+        given = {name: value for name, value in query.items() if value not in (None, "")}
+        return f"{self.console.access.root}/{page}{'?' if given else ''}{urlencode(given)}"
+
+    def here(self, /, **changes: object) -> str:
+        return self.url(self.page, **self.query | {"notice": None} | changes)
+
+    def render(self, template: str, status: int = 200, /, **context: Any) -> Response:
+        notice = self.console.notices.pop(self.query.get("notice", ""), None)
+        status = self.form.status if status == 200 else status
+        return render(template, status, visit=self, url=self.url, form=self.form, notice=notice, **context)
+
+    def redirect(self, page: str, notice: str | None = None, **query: object) -> Response:
+        if notice:
+            query["notice"] = notice_id = secrets.token_hex(4)
+            self.console.notices[notice_id] = notice
+        return RedirectResponse(self.url(page, **query), 303)
