@@ -149,6 +149,8 @@ def test_a_ledger_that_is_not_there_is_named(cloud, monkeypatch, tmp_path):
         assert "there is no table LedgerTable or Missing" in run_cli(*line.split()).stderr, line
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
     assert "cannot reach DynamoDB" in run_cli("usage").stderr
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "nonsense")
+    assert "starts with http" in run_cli("usage").stderr
     monkeypatch.delenv("FAREBOX_STATE_TABLE")
     assert "say which ledger" in run_cli("usage").stderr
 

@@ -174,6 +174,7 @@ def test_recover_names_the_cause_when_it_finds_nothing(books, tmp_path):
         (gzip.compress(line.encode()), 1, "compressed"),
         (line[:-20].encode(), 1, "line 1"),
         (f"{UNRECORDED}.account,{UNRECORDED}.entry\nacme,1\n".encode(), 1, "whole message"),
+        (b"", 1, "empty"),
         (b"a shopping list\n", 1, "not a gateway's log"),
         (b'{"level":"INFO","service":"farebox"}\n', 0, "no line of this log"),
     ]:

@@ -66,6 +66,11 @@ def test_terminal_escapes_in_the_log_stay_text(log):
     assert "402 insufficient_credit" in printed and "1 \\x1b[2J" in printed
 
 
+def test_refusals_are_found_while_the_tables_are_down(log, monkeypatch):
+    monkeypatch.setenv("FAREBOX_STATE_TABLE", "Missing")
+    assert len(run_cli("refusals", "acme", "--json").json) == 3
+
+
 @pytest.mark.parametrize("variable", ["FAREBOX_LOG_GROUP", "FAREBOX_LOG_FILE", "FAREBOX_OTHER"])
 def test_a_log_that_cannot_be_read_is_an_error_and_not_an_empty_list(cloud, monkeypatch, variable):
     monkeypatch.setenv(variable, "missing")

@@ -86,6 +86,8 @@ def _options(
 
 def main(argv: list[str] | None = None) -> NoReturn:
     arguments = command_first(list(sys.argv[1:] if argv is None else argv))
+    if sys.stdout is None:
+        _fail("standard output is closed; send it to /dev/null to discard it")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -9,12 +9,13 @@ from farebox.cli.output import JsonOption, interruptible, moment, print_facts, p
 from farebox.cli.target import on_ledger
 from farebox.errors import Invalid, NotFound
 from farebox.ledger.changes import read_purse
+from farebox.ledger.keys import SECRET_PREFIX
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json
 from farebox.operations import explain as explaining
 from farebox.operations.checks import quoted
 from farebox.operations.keys import find_key
-from farebox.operations.refusals import LOOK_BACK_DAYS, REQUEST_PREFIX, admitted_as, recent_refusals
+from farebox.operations.refusals import LOOK_BACK_DAYS, REQUEST_ID, REQUEST_PREFIX, admitted_as, recent_refusals
 
 _OUTCOMES = {
     "running": "Still running. The hold is not a charge: it returns when the request ends.",
@@ -86,23 +87,26 @@ async def refusals(
     codes = [name or "invalid_request" for name in STATUSES]
     if code is not None and code not in codes:
         raise Invalid(f"--code {quoted(code)}: choose from {', '.join(sorted(codes))}")
-    if account is not None and account.startswith(REQUEST_PREFIX) and not await store.purse(account):
+    if account is not None and REQUEST_ID.fullmatch(account):
         account, request = None, account
-    if account is not None:
-        await read_purse(store, account)
-    if key is not None:
-        await find_key(store, key)
+    if key is not None and key.startswith(SECRET_PREFIX):
+        await find_key(store, key)  # Refuses it, and names its id, so that it is never sent as a search term.
     with interruptible(), progress_bar():
         found = recent_refusals(
             account, request_id=request, key_id=key, code=code, since_ms=since_ms, until_ms=until_ms, limit=limit
         )
+    if not found:  # Only now are the tables asked about the names, since the refusals may be that they are down.
+        if account is not None:
+            await read_purse(store, account)
+        if key is not None:
+            await find_key(store, key)
     show(found, as_json, _print_refusals)
     if as_json:
         return
     if len(found) == limit:
         say(f"These are the newest {limit}; --limit shows more.")
     elif not found and request:
-        say(f"The gateway did not refuse it. `farebox explain {request}` shows what the provider did.")
+        say(f"The log has no refusal of it. If it was admitted, `farebox explain {request}` shows how it ended.")
     elif not found:
         say(f"No such refusal is in the log{'' if since or until else f' of the last {LOOK_BACK_DAYS} days'}.")
         if account or key:

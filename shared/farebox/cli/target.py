@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import re
 import socket
 from collections.abc import Awaitable, Callable
 from functools import wraps
@@ -55,6 +56,9 @@ def select_target(stack: str | None, local: bool, state: Path = DEFAULT_STATE) -
         use_local_cloud(_dev_environment(state))
     elif not (os.environ.get("FAREBOX_LEDGER_TABLE") and os.environ.get("FAREBOX_STATE_TABLE")):
         raise Invalid("say which ledger: --local, --stack NAME, or FAREBOX_LEDGER_TABLE and FAREBOX_STATE_TABLE")
+    for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_DYNAMODB"):
+        if os.environ.get(name) and not re.match(r"https?://[^/]", os.environ[name]):
+            raise Invalid(f"{name} must be an address that starts with http:// or https://")
 
 
 def _dev_environment(state: Path) -> dict[str, str]:
@@ -74,11 +78,12 @@ def _dev_environment(state: Path) -> dict[str, str]:
 def _stack_environment(stack: str) -> dict[str, str]:
     import boto3
     from botocore.exceptions import BotoCoreError, ClientError
+    from botocore.parsers import ResponseParserError
 
     try:
         session = boto3.Session(region_name=os.environ.get("AWS_REGION"))
         outputs = session.client("cloudformation").describe_stacks(StackName=stack)["Stacks"][0].get("Outputs", [])
-    except (BotoCoreError, ClientError, ValueError) as error:
+    except (BotoCoreError, ClientError, ResponseParserError, ValueError) as error:
         raise NotFound(f"cannot read stack {stack!r}: {error}") from None
     found = {
         _OUTPUTS[output["OutputKey"]]: output["OutputValue"] for output in outputs if output["OutputKey"] in _OUTPUTS
@@ -110,8 +115,11 @@ def on_ledger(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
         try:
             asyncio.run(with_store())
         except TableError as error:
-            if not str(error).startswith("ResourceNotFoundException"):
+            if type(error) is not TableError:  # The others are passing trouble, and say so.
                 raise
+            if not str(error).startswith("ResourceNotFoundException"):
+                advice = "check the endpoint, the tables' names and your permissions"
+                raise Invalid(f"DynamoDB refused the call ({str(error).strip(': ')}): {advice}") from None
             tables = " or ".join(os.environ[f"FAREBOX_{name}_TABLE"] for name in ("LEDGER", "STATE"))
             raise NotFound(f"there is no table {tables} here: check the names, the region and the profile") from None
 

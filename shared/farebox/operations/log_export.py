@@ -27,7 +27,9 @@ def events_in_log(file: TextIO) -> list[Event]:
     found = logged_events(watched())
     if not found and is_mentioned:
         raise Invalid(f"the file mentions {UNRECORDED}, but not as JSON: export each line's whole message")
-    if not (found or is_log or is_blank):
+    if is_blank:
+        raise Invalid("the file is empty: the export failed, or its time range has no log line")
+    if not (found or is_log):
         raise Invalid(f"the file is not a gateway's log: no line is Farebox's JSON, and none has {UNRECORDED}")
     return found
 

@@ -17,7 +17,7 @@ REQUEST_PREFIX = "req_"
 LOOK_BACK_DAYS = 7
 
 _FIELDS = ("request_id", "account", "resource", "key_id", "route", "status", "code", "reason", "note", "cause")
-_REQUEST_ID = re.compile(rf"{REQUEST_PREFIX}([0-9a-f]{{27}})")
+REQUEST_ID = re.compile(rf"{REQUEST_PREFIX}([0-9a-f]{{27}})")
 _SAFE_IN_PATTERN = re.compile(r"[\w.@-]+", re.ASCII)
 _FIRST_WINDOW_MS = 300_000
 
@@ -52,7 +52,7 @@ def admitted_as(request_id: str) -> tuple[str, str] | None:
 
 
 def _lifetime_ms(request_id: str) -> tuple[int, int]:
-    found = _REQUEST_ID.fullmatch(request_id)
+    found = REQUEST_ID.fullmatch(request_id)
     if not found:
         raise Invalid(f"a request id is {REQUEST_PREFIX} and 27 hex digits, as in the x-request-id header")
     return id_ms(found[1]) - 60_000, id_ms(found[1]) + HOLD_LIFETIME_MS
