@@ -21,7 +21,6 @@ from tests.support.processes import ROOT, Dev, environment
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BIN = Path(sys.executable).parent
 MAKE_TARGETS = set(re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M))
-PARTIQL = pytest.param("execute-statement", marks=pytest.mark.xfail(strict=True, reason="dev gives PartiQL no items"))
 
 
 def tokens(page):
@@ -85,7 +84,7 @@ def test_a_pages_commands_run(page, outputs_of):
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("operation", ["query", "get-item", PARTIQL])
+@pytest.mark.parametrize("operation", ["query", "get-item", "execute-statement"])
 def test_the_dynamodb_examples_find_items(operation, outputs_of):
     printed = [output for code, output in outputs_of(ROOT / "docs/dynamodb.md") if f"aws dynamodb {operation}" in code]
     assert printed and all(re.search(r"\d", output) for output in printed), printed

@@ -46,7 +46,7 @@ class StoredTable(Table):
             self.ttl = {"TimeToLiveStatus": "ENABLED", "AttributeName": expiry["AttributeName"]}
         self.stream = self.stream_shard = Stream(self, storage)
         self._storage = storage
-        self._in_view: list[Item] = []
+        self._in_view: list[Item] | None = None
         for index in self.global_indexes:
             storage.index(index.schema[0]["AttributeName"])
 
@@ -121,7 +121,9 @@ class StoredTable(Table):
         return super().scan(filters, limit, start, *rest, **named)
 
     def all_items(self) -> list[Item]:
-        in_view, self._in_view = self._in_view, []
+        in_view, self._in_view = self._in_view, None
+        if in_view is None:  # PartiQL, which reads whole tables
+            return list(map(self._load, self._storage.select(self.name, [], [], forward=True)))
         return in_view
 
     def has_idx_items(self, index_name: str) -> list[Item]:
