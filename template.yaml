@@ -108,7 +108,6 @@ Resources:
       DeletionProtectionEnabled: true
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
       StreamSpecification: {StreamViewType: NEW_AND_OLD_IMAGES}
-      TimeToLiveSpecification: {AttributeName: expires, Enabled: true}
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
         - {AttributeName: sk, AttributeType: S}
@@ -255,7 +254,7 @@ Resources:
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem]
                 Resource: !GetAtt LedgerTable.Arn
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem]
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem]
                 Resource: !GetAtt StateTable.Arn
               - Effect: Allow
                 Action: [ssm:GetParameter]
@@ -359,8 +358,12 @@ Resources:
                 Action: [dynamodb:ListStreams]
                 Resource: "*"  # This action takes no resource.
               - Effect: Allow
-                Action: [s3:PutObject, s3:ListBucket]
-                Resource: [!GetAtt FailedBatchBucket.Arn, !Sub "${FailedBatchBucket.Arn}/*"]
+                Action: [s3:ListBucket]
+                Resource: !GetAtt FailedBatchBucket.Arn
+                Condition: {StringEquals: {s3:ResourceAccount: !Ref AWS::AccountId}}
+              - Effect: Allow
+                Action: [s3:PutObject]
+                Resource: !Sub ${FailedBatchBucket.Arn}/*
                 Condition: {StringEquals: {s3:ResourceAccount: !Ref AWS::AccountId}}
 
   SweeperFunction:
@@ -406,7 +409,7 @@ Resources:
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem]
                 Resource: !GetAtt LedgerTable.Arn
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:UpdateItem, dynamodb:BatchWriteItem]
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt StateTable.Arn
               - Effect: Allow
                 Action: [dynamodb:Scan]
