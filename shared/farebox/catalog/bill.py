@@ -70,7 +70,7 @@ def make_bill(catalog: Catalog, model: Model, usage: Usage) -> Bill:
         runner = runner or model
         price = runner.entry.price or model.entry.price
         input_tokens = sum(run.tokens.get(kind, 0) for kind in rates.INPUT_KINDS)
-        token_rates = rates.token_rates(price, long=rates.is_long(price, input_tokens))
+        token_rates = rates.model_rates(runner, rates.is_long(price, input_tokens))
         multiplier = rates.multiplier(price, () if run.is_tool else usage.tiers)
         unpriced |= not all(rates.is_priced_tier(price, tier) for tier in usage.tiers)
         for kind, count in run.tokens.items():

@@ -51,9 +51,9 @@ def quote(model: Model, demand: Demand, ceiling: int) -> Quote:
     if prompt.server_tools:
         tokens += allowances.server_tool_tokens  # Each tool round is a model call, so the window is no cap.
 
-    tables = [rates.token_rates(price)]
+    tables = [rates.model_rates(model, False)]
     if rates.is_long(price, tokens):
-        tables.append(rates.token_rates(price, long=True))
+        tables.append(rates.model_rates(model, True))
 
     def dearest(*kinds: str) -> Decimal:
         return max(table[kind] if kind in table else max(table.values()) for table in tables for kind in kinds)

@@ -1,9 +1,10 @@
 """The rate of each kind of usage. What the catalog omits takes its usual list price, and is never free."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import ROUND_CEILING, Decimal, localcontext
+from functools import lru_cache
 
-from farebox.catalog.schema import Price
+from farebox.catalog.schema import Model, Price
 from farebox.money import EXACT
 
 LIST_FEES = {
@@ -44,6 +45,13 @@ def token_rates(price: Price, *, long: bool = False) -> dict[str, Decimal]:
             # The catalog has no long-context rate for media, which then costs at least what text does.
             rates[kind] = rate if tier is price else max(rate, rates[kind.partition("_")[2]])
     return rates
+
+
+@lru_cache(maxsize=4096)
+def model_rates(model: Model, long: bool) -> Mapping[str, Decimal]:
+    """`token_rates` for the request path, worked out once."""
+    assert model.entry.price  # Admission refuses a model that has none.
+    return token_rates(model.entry.price, long=long)
 
 
 def fees(price: Price) -> dict[str, Decimal]:

@@ -71,10 +71,7 @@ class HttpUpstream:
         while True:
             started = loop.time()
             try:
-                data = b"".join(pieces) if size <= _PIECE_BYTES else _sliced(pieces)
-                # aiohttp times silence only once the body is sent, and a provider may stop reading before that.
-                async with asyncio.timeout(self._host.provider_silence_seconds):
-                    response = await self._http.post(url, data=data, headers=headers, allow_redirects=False)
+                response = await self._send(url, headers, pieces, size)
             except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
                 raise ConnectionLost(type(error).__name__) from None
             except TimeoutError:
@@ -86,6 +83,15 @@ class HttpUpstream:
             else:
                 self._has_pool = True
                 return _HttpAnswer(response)
+
+    async def _send(
+        self, url: str, headers: list[tuple[str, str]], pieces: list[Bytes], size: int
+    ) -> aiohttp.ClientResponse:
+        if size <= _PIECE_BYTES:
+            return await self._http.post(url, data=b"".join(pieces), headers=headers, allow_redirects=False)
+        # aiohttp times silence only once the body is sent, and a provider may stop reading a large one before that.
+        async with asyncio.timeout(self._host.provider_silence_seconds):
+            return await self._http.post(url, data=_sliced(pieces), headers=headers, allow_redirects=False)
 
 
 async def _sliced(pieces: list[Bytes]) -> AsyncIterator[memoryview]:
