@@ -8,6 +8,8 @@ from itertools import count
 
 PROCESS = ContextVar("process", default=None)
 
+_MAX_STEPS = 5_000_000  # Far more than any seed takes.
+
 
 class Process:
     """Everything that a task starts belongs to the same process."""
@@ -121,7 +123,9 @@ class VirtualLoop(asyncio.AbstractEventLoop):
 
     def _run_until(self, is_done):
         ready, timers = self._ready, self._timers
-        while not is_done():
+        for _ in range(_MAX_STEPS):
+            if is_done():
+                return
             if ready:
                 step = ready.popleft()
             else:
@@ -134,6 +138,9 @@ class VirtualLoop(asyncio.AbstractEventLoop):
                     heappush(timers, (process.frozen_until, next(self._order), step))
                 else:
                     step.context.run(step.callback, *step.arguments)
+                    if process and process.is_dead:
+                        process.kill()  # Again, since a `finally` may have begun to wait for something.
+        raise RuntimeError("something runs for ever")
 
     def _shut_down(self):
         for _, _, step in self._timers:

@@ -112,6 +112,7 @@ MUTATIONS = {
     "late-not-once": [
         (_ENDING, 'entry=f"{event.id}#{LATE_SLOT}"', 'entry=f"{event.id}#{LATE_SLOT}{store.new_id()}"'),
         (_ENDING, "change.new_items.append(rollups.marker(late.id))", "pass"),
+        (_ENDING, "change.other_updates += rollups.additions([late])", "pass"),
     ],
     "late-in-two-writes": [
         (

@@ -45,20 +45,25 @@ class Repairs:
 
     async def rebuild(self, account):
         world = self._world
-        if world.random.random() < 0.5:  # So that some running requests are known to State alone.
+        # So that some running requests are known to State alone.
+        if world.is_neglected:
+            world.streams.paused_until = world.loop.time() + 2_000
+        elif world.random.random() < 0.5:
             world.streams.paused_until = world.loop.time() + world.random.choice((20, 20, 1_500))
         for key in world.operators.keys[account][:3]:
             world.traffic.call(key, 2)
         await asyncio.sleep(world.random.random())
         if self.is_running:
             return
-        damage = world.random.choice(_DAMAGE)
+        damage = world.random.choice(_ERASES_HOLDS if world.is_neglected else _DAMAGE)
         if damage in _ERASES_HOLDS and any(map(world.auditor.is_open, world.streams.lost_holds)):
             damage = "none"  # A hold that is gone from both State and its stream has left no trace to act on.
         self.is_running, self.has_erased_holds = True, damage in _ERASES_HOLDS
         self._rebuilds += 1
         world.counts[f"damage.{damage}"] += 1
         self._damage(damage, account)
+        if world.is_neglected:
+            world.crash(world.traffic.gateway()[0])
         if damage != "none":
             verdicts = await world.run(repair.verify, account)
             if verdicts and not verdicts[0].differences and damage != "holds_erased":

@@ -66,6 +66,7 @@ def simulate(seed):
 class World:
     def __init__(self, seed):
         self.random = random = Random(seed)
+        self.is_neglected = seed % 6 == 0  # Its workers are down for long, which some faults need in order to show.
         self.counts = Counter()
         self.catalog = _catalog()
         self.loop = VirtualLoop(_START_MS + random.randrange(800 * _DAY_SECONDS * 1000))
@@ -168,7 +169,7 @@ class World:
         """Skips the idle weeks, in which a scheduled sweep would find nothing."""
         index = self.network.tables.tables[STATE].indexes["to_sweep"]
         for _ in range(1_000):
-            await asyncio.sleep(self.random.choice((1, 60, 300)))
+            await asyncio.sleep(self.random.choice((60, 3_000) if self.is_neglected else (1, 60, 300)))
             await self.run(sweeper.sweep)
             if not index.positions:
                 self._is_sweeping = False
