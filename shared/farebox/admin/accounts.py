@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from farebox.admin import bodies
 from farebox.admin.fields import PathName, Tables
 from farebox.admin.paging import PAGE_SIZE, Cursor, PageSize, page_of, place_of
-from farebox.admin.responses import Account, Balance, Movement, Page, Resource
+from farebox.admin.responses import Account, Balance, Movement, Page, Resource, UnavailableAccount, UnavailableResource
 from farebox.ledger.terms import Status
 from farebox.ledger.views import Json
 from farebox.money import to_nanos
@@ -17,7 +17,7 @@ router = APIRouter(prefix="/accounts", tags=["accounts"])
 _STATUSES: dict[str, Status] = {"suspend": "suspended", "resume": "active", "close": "closed"}
 
 
-@router.get("", response_model=Page[Account])
+@router.get("", response_model=Page[Account | UnavailableAccount])
 async def list_accounts(store: Tables, limit: PageSize = PAGE_SIZE, cursor: Cursor = None) -> Json:
     found = await accounts.list_accounts(store, place_of(cursor)[0], limit + 1)
     return page_of(found, limit, lambda view: [view["account"]])
@@ -56,7 +56,7 @@ async def adjust_credit(store: Tables, account: PathName, body: bodies.Adjustmen
     return await credit.adjust(store, account, to_nanos(body.amount_usd), body.reference, body.reason)
 
 
-@router.get("/{account}/resources", response_model=Page[Resource])
+@router.get("/{account}/resources", response_model=Page[Resource | UnavailableResource])
 async def list_resources(store: Tables, account: PathName, limit: PageSize = PAGE_SIZE, cursor: Cursor = None) -> Json:
     found = await accounts.list_resources(store, account, place_of(cursor)[0], limit + 1)
     return page_of(found, limit, lambda view: [view["resource"]])

@@ -70,6 +70,17 @@ class Resource(Terms):
     resource: str
 
 
+class UnavailableAccount(BaseModel):
+    """In a list, one that is damaged or is being rebuilt."""
+
+    account: str
+    trouble: str
+
+
+class UnavailableResource(UnavailableAccount):
+    resource: str
+
+
 class Movement(Balance):
     amount_usd: str
     reference: str

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from farebox.cli.amounts import as_typed, typed_usd
-from farebox.cli.output import moment, print_facts, print_table, usd
+from farebox.cli.output import moment, note, print_facts, print_table, usd
 from farebox.errors import Invalid
 from farebox.ledger.terms import LimitKind
 from farebox.ledger.views import Json
@@ -89,17 +89,19 @@ def print_purses(views: list[Json]) -> None:
     is_account = "resource" not in views[0]
     funds = ("balance_usd", "held_usd", "available_usd") if is_account else ()
     columns = ["Account", "Status", "Balance", "Held", "Available"] if is_account else ["Resource", "Status"]
-    rows = [
-        [
-            view.get("resource", view["account"]),
-            view["status"],
-            *(usd(view[name]) for name in funds),
-            None if view["overdraft_usd"] == "0.00" else usd(view["overdraft_usd"]),
-            ", ".join(map(limit_text, view["limits"])),
-        ]
-        for view in views
-    ]
-    print_table([*columns, "Overdraft", "Limits"], rows)
+    columns += ["Overdraft", "Limits"]
+
+    def row(view: Json) -> list[Any]:
+        name = view.get("resource", view["account"])
+        if "trouble" in view:
+            return [name, "unavailable", *[None] * (len(columns) - 2)]
+        overdraft = None if view["overdraft_usd"] == "0.00" else usd(view["overdraft_usd"])
+        limits = ", ".join(map(limit_text, view["limits"]))
+        return [name, view["status"], *(usd(view[fund]) for fund in funds), overdraft, limits]
+
+    print_table(columns, map(row, views))
+    for trouble in dict.fromkeys(view["trouble"] for view in views if "trouble" in view):
+        note(f"Note: {trouble}.")
 
 
 def _limit_row(limit: Json) -> list[Any]:

@@ -9,14 +9,12 @@ from farebox.console.ledger import read_page
 from farebox.console.rendering import percent
 from farebox.console.reports import recent_days, spenders
 from farebox.console.visit import PAGE_ROWS, Visit
-from farebox.errors import NotFound, Unavailable
 from farebox.ledger import events
 from farebox.ledger.changes import read_purse
 from farebox.ledger.clock import id_ms, iso
 from farebox.ledger.reports import usage_report, usage_totals
 from farebox.ledger.settlement import current
 from farebox.ledger.store import Store
-from farebox.ledger.together import together
 from farebox.ledger.views import Json
 from farebox.money import to_usd
 from farebox.operations import accounts, keys
@@ -29,19 +27,8 @@ _NEWS = Filter(types=("generation", "credit", "key", "account", "resource", even
 
 
 async def directory(visit: Visit) -> Response:
-    search = visit.form.text("search").casefold()
-    names = await accounts.account_names(visit.store, visit.after, None if search else PAGE_ROWS + 1)
-    names = [name for name in names if search in name.casefold()]
-    rows = await together(_directory_row(visit.store, name) for name in names[: PAGE_ROWS + 1])
+    rows = await accounts.list_accounts(visit.store, visit.after, PAGE_ROWS + 1, visit.form.text("search"))
     return visit.render("accounts", **_paged(rows, "account"))
-
-
-async def _directory_row(store: Store, name: str) -> Json:
-    """An account that is damaged, or being rebuilt, must not hide the others."""
-    try:
-        return await accounts.show(store, name)
-    except (NotFound, Unavailable) as error:
-        return {"account": name, "trouble": str(error)}
 
 
 async def overview(visit: Visit) -> Response:
@@ -50,7 +37,7 @@ async def overview(visit: Visit) -> Response:
     since, until = recent_days(store)
     totals = await usage_totals(store, name, None, since, until)
     resources = await accounts.list_resources(store, name, limit=PAGE_ROWS + 1)
-    meters = [(purse.get("resource"), limit) for purse in [account, *resources] for limit in purse["limits"]]
+    meters = [(purse.get("resource"), limit) for purse in [account, *resources] for limit in purse.get("limits", ())]
     recent, _ = await read_page(store, name, _NEWS, rows=_OVERVIEW_ROWS)
     return visit.render(
         "account",

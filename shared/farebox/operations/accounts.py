@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 
-from farebox.errors import Conflict
+from farebox.errors import Conflict, Unavailable
 from farebox.ledger import layout
 from farebox.ledger.changes import Change, blank_event, commit, read_purse
 from farebox.ledger.dynamo import ConditionFailed, Item
@@ -63,18 +63,30 @@ async def account_names(store: Store, after: str = "", limit: int | None = None)
     return [item["sk"] for item in await page(items, after, limit)]
 
 
-async def list_accounts(store: Store, after: str = "", limit: int | None = None) -> list[Json]:
-    """By name, from the one after `after`."""
-    keys = [layout.purse_key(name) for name in await account_names(store, after, limit)]
-    purses = sorted(map(Purse.from_item, await store.get_many(store.state, keys)), key=lambda purse: purse.account)
-    return await together(describe(store, purse) for purse in purses)
+async def list_accounts(store: Store, after: str = "", limit: int | None = None, search: str = "") -> list[Json]:
+    """By name, from the one after `after`. With `search`, only names that contain it, in either case."""
+    names = await account_names(store, after, None if search else limit)
+    keys = [layout.purse_key(name) for name in names if search.casefold() in name.casefold()][:limit]
+    found = {item["pk"]: item for item in await store.get_many(store.state, keys)}
+    # A purse that is missing reads as one with nothing in it, which is damaged.
+    return await together(_listed(store, found.get(key["pk"], key)) for key in keys)
 
 
 async def list_resources(store: Store, account: str, after: str = "", limit: int | None = None) -> list[Json]:
     await read_purse(store, account)
     start = layout.purse_key(account, after)["sk"] if after else ""
     items = await page(store.state_items(layout.partition(account), layout.RESOURCE_PREFIX, start), start, limit)
-    return await together(describe(store, Purse.from_item(item)) for item in items)
+    return await together(_listed(store, item) for item in items)
+
+
+async def _listed(store: Store, item: Item) -> Json:
+    """A purse that is damaged, or being rebuilt, must not hide the others: its row has only names and `trouble`."""
+    try:
+        purse = Purse.from_item(item)
+    except Unavailable as error:
+        account, resource = layout.purse_owner(item)
+        return {"account": account} | ({} if resource is None else {"resource": resource}) | {"trouble": str(error)}
+    return await describe(store, purse)
 
 
 async def page(items: AsyncIterator[Item], after: str, limit: int | None) -> list[Item]:
