@@ -10,7 +10,7 @@ COMPILE := $(BIN)/uv pip compile --quiet --generate-hashes --no-header --no-anno
 FOR_USERS := --universal --python-version 3.11
 FOR_LAMBDA := --python-platform linux --python-version 3.14
 
-.PHONY: dev test test-extra bench simulate lint format install lock
+.PHONY: dev test test-extra bench bench-features simulate lint format install lock
 
 dev: $(INSTALLED)
 	@$(BIN)/farebox dev $(ARGS)
@@ -23,6 +23,9 @@ test-extra: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-features: $(INSTALLED)
+	$(BIN)/python -m benchmarks.features $(ARGS)
 
 simulate: $(INSTALLED)
 	$(BIN)/python -m tests.simulator --requests 1000000 $(ARGS)

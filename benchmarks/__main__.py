@@ -5,22 +5,17 @@ figures from one run. The exit status is 1 if a reply or a charge was wrong, and
 """
 
 import argparse
-import asyncio
 import json
 import shlex
-import signal
-import subprocess
 import sys
 import tempfile
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-import uvloop
-
 from benchmarks import install, report
 from benchmarks.gateways import Bare, LiteLLM, Portkey
 from benchmarks.measures import CPU_LOADS, Run
-from benchmarks.processes import Failure, Process, free_port, isolate
+from benchmarks.processes import Process, exit_with, free_port, run_isolated
 from benchmarks.stack import Farebox
 
 GATEWAYS = {"farebox": Farebox, "litellm": LiteLLM, "portkey": Portkey, "bare": Bare}
@@ -86,12 +81,7 @@ def main() -> int:
     for name, installer in (("litellm", install.litellm), ("portkey", install.portkey)):
         if name in options.gateways:
             installer()
-    isolate()
-    # Children have sessions of their own, so only an orderly exit ends them.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
-        outcome = report.results(runner.run(measure(options)))
+    outcome = report.results(run_isolated(lambda: measure(options)))
     report.show(outcome)
     options.json.parent.mkdir(parents=True, exist_ok=True)
     options.json.write_text(json.dumps(outcome, indent=2) + "\n")
@@ -100,9 +90,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except (Failure, FileNotFoundError, subprocess.CalledProcessError) as failure:
-        sys.exit(str(failure))
-    except KeyboardInterrupt:
-        sys.exit(130)
+    exit_with(main)

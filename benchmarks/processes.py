@@ -9,10 +9,14 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, NoReturn, Self, TypeVar
+
+import uvloop
+
+T = TypeVar("T")
 
 ROOT = Path(__file__).parent.parent
 _OUTER_NETWORK = "FAREBOX_BENCH_OUTER_NETWORK"
@@ -29,11 +33,29 @@ def isolate() -> None:
         raise Failure("The benchmark needs Linux with `unshare` (util-linux) and `ip` (iproute2).")
     if os.environ.get(_OUTER_NETWORK, network) == network:
         unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-        command = [*unshare, sys.executable, "-m", "benchmarks", *sys.argv[1:]]
+        command = [*unshare, sys.executable, *sys.orig_argv[1:]]
         os.execvpe("unshare", command, {**os.environ, _OUTER_NETWORK: network})
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
+
+
+def run_isolated(job: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    isolate()
+    # Children have sessions of their own, so only an orderly exit ends them.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        return runner.run(job())
+
+
+def exit_with(main: Callable[[], int]) -> NoReturn:
+    try:
+        sys.exit(main())
+    except (Failure, FileNotFoundError, subprocess.CalledProcessError) as failure:
+        sys.exit(str(failure))
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 def free_port() -> int:

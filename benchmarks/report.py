@@ -84,22 +84,26 @@ def show(outcome: dict[str, Any]) -> None:
     for name, figure in outcome["figures"].items():
         table.add_row(
             FIGURES[name][0],
-            *(_number(figure["medians"].get(gateway)) for gateway in outcome["gateways"]),
+            *(number(figure["medians"].get(gateway)) for gateway in outcome["gateways"]),
             "\n".join(verdict["target"] for verdict in figure["targets"]),
             "\n".join(map(_verdict, figure["targets"])),
         )
+    print_results(table, outcome["failures"])
+
+
+def print_results(table: Table, failures: list[str]) -> None:
     console = Console()
     console.width = max(console.width, 120)
     console.print(table)
-    for failure in outcome["failures"]:
+    for failure in failures:
         console.print(f"FAILED {failure}", markup=False)
 
 
-def _number(value: float | None) -> str:
+def number(value: float | None) -> str:
     return "" if value is None else f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def _verdict(verdict: dict[str, Any]) -> str:
     if verdict["met"] is None:
         return "not measured"
-    return f"{'[green]met' if verdict['met'] else '[red]MISSED'}[/] ({_number(verdict['value'])})"
+    return f"{'[green]met' if verdict['met'] else '[red]MISSED'}[/] ({number(verdict['value'])})"

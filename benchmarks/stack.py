@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import AsyncExitStack
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -18,7 +19,7 @@ from farebox.local.environment import DUMMY_ACCOUNT
 ACCOUNTS = 4
 ROLLUP_PREFIXES = ("usage#", "counted#")
 _GRANT_USD = 1_000_000
-_CHARGE_USD = Decimal(USAGE["prompt_tokens"] + 2 * USAGE["completion_tokens"]) / 1_000_000
+CHARGE_USD = Decimal(USAGE["prompt_tokens"] + 2 * USAGE["completion_tokens"]) / 1_000_000
 _PROVIDER = """
 [providers.bench]
 base_url = "{url}"
@@ -83,8 +84,8 @@ class Farebox(Gateway):
         balances = await asyncio.gather(*(self._cli("balance", f"bench-{n}") for n in range(ACCOUNTS)))
         charged = sum(_GRANT_USD - Decimal(balance["balance_usd"]) for balance in balances)
         held = sum(Decimal(balance["held_usd"]) for balance in balances)
-        if held or charged != self.replies * _CHARGE_USD:
-            raise Failure(f"{self.replies} replies at ${_CHARGE_USD} left ${charged} charged and ${held} held")
+        if held or charged != self.replies * CHARGE_USD:
+            raise Failure(f"{self.replies} replies at ${CHARGE_USD} left ${charged} charged and ${held} held")
 
     async def _open_account(self, name: str) -> Headers:
         await self._cli("account", "create", name)
@@ -104,11 +105,15 @@ class Farebox(Gateway):
         return json.loads(output)
 
     def _env(self, caller: str) -> dict[str, str]:
-        return DUMMY_ACCOUNT | {
-            "HOME": str(self.folder),
-            "AWS_ACCESS_KEY_ID": caller,  # the table counts calls by this
-            "AWS_ENDPOINT_URL": self._table_url,
-            "FAREBOX_LEDGER_TABLE": "LedgerTable",
-            "FAREBOX_STATE_TABLE": "StateTable",
-            "BENCH_API_KEY": "sk-fake-provider-key",
-        }
+        return settings(self.folder, self._table_url, caller)
+
+
+def settings(home: Path, table_url: str, caller: str) -> dict[str, str]:
+    return DUMMY_ACCOUNT | {
+        "HOME": str(home),
+        "AWS_ACCESS_KEY_ID": caller,  # the table counts calls by this
+        "AWS_ENDPOINT_URL": table_url,
+        "FAREBOX_LEDGER_TABLE": "LedgerTable",
+        "FAREBOX_STATE_TABLE": "StateTable",
+        "BENCH_API_KEY": "sk-fake-provider-key",
+    }
