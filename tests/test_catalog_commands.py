@@ -5,6 +5,7 @@ import os
 import pty
 import subprocess
 import sys
+import tomllib
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -13,11 +14,12 @@ import pytest
 from genai_prices import Usage, calc_price
 from typer.testing import CliRunner
 
-from farebox.catalog import load_catalog, rates
+from farebox.catalog import load_catalog, rates, read_toml
 from farebox.cli.catalog import app
 from farebox.errors import Conflict, Invalid, NotFound
 from farebox.operations.catalog_add import Choices, add_models
 from farebox.operations.catalog_providers import KNOWN_PROVIDERS
+from farebox.operations.toml_text import document_text
 
 TODAY = date(2027, 1, 2)
 LIMITS = ("--max-output-tokens", "1000", "--context-window", "400000")
@@ -253,6 +255,38 @@ def test_repricing_takes_any_layout(file, price):
     file.write_text(OURS[: OURS.index('[models."openai/gpt-6-luna".price]')] + price)
     run("add", "openai/gpt-6-luna", "--reprice")
     assert report("check", "--prices")["prices"]["drift"] == []
+
+
+def test_repricing_finds_each_model_however_its_tables_are_spread(file):
+    def entry(name):
+        return f'[models."openai/{name}"]\nprovider = "openai"\nupstream_model = "{name}"\ncontext_window = 9\n'
+
+    def price(name):
+        return f'[models."openai/{name}".price]  # of {name}\ninput = 77\noutput = 77\n\n'
+
+    first, second, kept, last = names = "gpt-6-luna", "gpt-6-sol", "gpt-5.5", "gpt-4o-mini"
+    inline = '[models]\n"openai/gpt-5.4" = { provider = "openai", upstream_model = "gpt-5.4", context_window = 9 }\n'
+    head = OURS[: OURS.index("[models.")]
+    tables = [entry(first), price(first), entry(second), price(second), entry(kept), price(kept)]
+    file.write_text(head + inline + "".join(tables) + entry(last) + '[aliases]\na = "openai/gpt-5.5"\n' + price(last))
+    run("add", *(f"openai/{name}" for name in (last, first, second)), "--reprice")
+    models = load_catalog(file).models
+    assert [models[f"openai/{name}"].entry.price.input == 77 for name in names] == [False, False, True, False]
+    assert inline in file.read_text() and entry(kept) + price(kept) in file.read_text()
+
+    file.write_text(head + inline + entry(kept) + price(kept))
+    run("add", "openai/gpt-5.4", "--reprice")
+    assert load_catalog(file).models["openai/gpt-5.4"].entry.price.input > 0
+
+    file.write_text(head + entry(first) + entry(second) + price(second) + entry(kept) + price(kept) + price(first))
+    run("add", f"openai/{first}", f"openai/{second}", "--reprice")
+    assert {row["model"] for row in report("check", "--prices")["prices"]["drift"]} == {f"openai/{kept}"}
+
+
+def test_a_catalog_that_is_written_out_reads_back_the_same():
+    document = read_toml(Path(__file__).parent.parent / "catalog.toml")
+    document["aliases"] |= {"": 'a"\\\n\x7f\x00é😀', "é.\x7f": Decimal("0.000000000000000001")}
+    assert tomllib.loads(document_text(document), parse_float=Decimal) == document
 
 
 def test_check_warns_of_what_would_be_refused_or_mispriced(file, monkeypatch):

@@ -1,4 +1,4 @@
-"""Finding the line of a key in a TOML file that has already parsed, for error messages."""
+"""Finding where a key is in a TOML file that has already parsed."""
 
 import re
 from collections import Counter
@@ -9,6 +9,7 @@ from farebox.catalog.schema import Place
 _PART = r"""[\w-]+|"[^"]*"|'[^']*'"""
 _DOTTED = rf"(?:{_PART})(?:\s*\.\s*(?:{_PART}))*"
 _HEADER = re.compile(rf"\s*(\[\[?)\s*({_DOTTED})\s*\]")
+_HEADER_LINE = re.compile(rf"^[ \t]*(\[\[?)\s*({_DOTTED})\s*\]", re.MULTILINE)
 _ASSIGNMENT = re.compile(rf"\s*({_DOTTED})\s*=")
 _LIST_ITEM = re.compile(r"""\s*[{"']""")
 
@@ -21,6 +22,12 @@ def line_of(text: str, place: Place) -> int | None:
         if depth > best_depth and keys[:depth] == place[:depth]:
             best_depth, best_line = depth, number
     return best_line
+
+
+def model_headers(text: str) -> list[tuple[int, Place]]:
+    """The offset and keys of each header of a model, or of a table within one."""
+    headers = ((found.start(), _keys(found[2])) for found in _HEADER_LINE.finditer(text))
+    return [(offset, keys) for offset, keys in headers if keys[0] == "models" and keys[1:]]
 
 
 def _places(text: str) -> Iterator[tuple[int, Place]]:

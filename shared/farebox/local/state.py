@@ -4,13 +4,11 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-
 from farebox.errors import Invalid
+from farebox.operations.toml_text import document_text
 
 
 class StateFolder:
@@ -33,7 +31,7 @@ class StateFolder:
 
     def write_catalog(self, entries: dict[str, Any]) -> Path:
         """The catalog as served, demo models included, for other processes."""
-        return self._write("dev-catalog.toml", tomlkit.dumps(_exact(entries)))
+        return self._write("dev-catalog.toml", document_text(entries))
 
     @contextmanager
     def advertising(self, facts: dict[str, Any], name: str = "dev.json") -> Iterator[None]:
@@ -50,12 +48,3 @@ class StateFolder:
         with open(draft, "w", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(text)
         return draft.replace(self._path / name)
-
-
-def _exact(value: Any) -> Any:
-    """tomlkit takes no Decimal, and a price must not pass through a float."""
-    if isinstance(value, dict):
-        return {name: _exact(member) for name, member in value.items()}
-    if isinstance(value, list):
-        return [_exact(member) for member in value]
-    return tomlkit.value(str(value)) if isinstance(value, Decimal) else value
