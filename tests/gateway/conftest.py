@@ -60,6 +60,7 @@ def full_catalog(url):
         model("chat-only", protocols='["chat"]'),
         model("unpriced", price=None),
         model("boundless", max_output_tokens=None),
+        model("painter", price="input = 1, output = 2, image_output = 60", output_modalities='["text", "image"]'),
         model("narrow", context_window=2_000),
         ROUTES,
     ]

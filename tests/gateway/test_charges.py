@@ -99,6 +99,22 @@ CASES = {
     ),
     "compaction": ("rich", MESSAGES, counts(iterations=[counts(90_000, 0)["usage"], counts(20_000)["usage"]]), 110_100),
     "advisor": ("rich", MESSAGES, counts(iterations=[counts()["usage"], counts(model="triple-1")["usage"]]), 800),
+    "its own passes under another name": (
+        "triple",
+        MESSAGES,
+        counts(iterations=[counts(type="message", model="small-1")["usage"]]),
+        600,
+    ),
+    "reported searches": (
+        "rich",
+        RESPONSES,
+        counts(server_side_tool_usage_details={"web_search_calls": 2, "mcp_calls": 1}),
+        20_200,
+    ),
+    "a failed search": ("rich", RESPONSES, counts() | {"output": [search("search") | {"status": "failed"}]}, 200),
+    "usage in a choice": ("rich", CHAT, {"choices": [{"finish_reason": "stop"} | tokens()]}, 200),
+    "only a total": ("rich", CHAT, {"usage": {"total_tokens": 7}}, 14),
+    "embeddings have no output": ("rich", EMBEDDINGS, {"usage": {"prompt_tokens": 1, "total_tokens": 7}}, 7),
     "embeddings": ("rich", EMBEDDINGS, {"data": [], "usage": {"total_tokens": 7}}, 7),
     "cost is not asked for": ("rich", CHAT, tokens(cost=5), 200),
     "rounded once, up": ("marked-up", CHAT, tokens(7, 3), Decimal("5.478")),
@@ -111,6 +127,7 @@ UNPRICED = {
         counts() | {"service_tier": "flex", "tool_usage": {"image_gen": {"output_tokens": 10}}},
         300,
     ),
+    "drawing with no counts": ("small", RESPONSES, counts() | {"output": [{"type": "image_generation_call"}]}, 30_200),
     "a new tool": ("small", MESSAGES, counts(server_tool_use={"teleport_requests": 1}), 30_200),
     "a new tier": ("rich", CHAT, tokens() | {"service_tier": "ludicrous"}, 600),
     "an unknown advisor": ("small", MESSAGES, counts(iterations=[counts(model="other")["usage"]]), 200),
@@ -157,10 +174,23 @@ def test_cached_input_costs_the_same_in_both_shapes_streamed_or_not(gateway, pro
 
 
 def test_reported_billing_charges_the_cost_where_it_is_above_zero(gateway, provider, account):
-    for cost in (b"0.0133176", b"1.13e-05", b"0", b"null", b"-1"):
+    for cost in (
+        b"0.0133176",
+        b"1.13e-05",
+        b"0",
+        b"null",
+        b"-1",
+        b'{"total_cost":1}',
+        b'0,"cost_in_usd_ticks":10000000000',
+    ):
         provider.script(Reply.json(b'{"usage":{"prompt_tokens":100,"completion_tokens":50,"cost":%b}}' % cost))
         gateway.call(CHAT, chat(model="router/m"), key=account.key)
-    assert account.charges() == [Decimal("0.01464936"), Decimal("0.00001243"), *[Decimal("0.00022")] * 3]
+    assert account.charges() == [
+        Decimal("0.01464936"),
+        Decimal("0.00001243"),
+        *[Decimal("0.00022")] * 3,
+        *[Decimal("1.1")] * 2,
+    ]
 
 
 def test_usage_above_the_whole_balance_is_charged_in_full_and_stops_admission(gateway, provider, new_account):

@@ -120,6 +120,7 @@ def test_the_dearest_rates_that_the_request_could_incur_are_held(hold_of):
     cached = user({"type": "text", "text": "a", "cache_control": {"type": "ephemeral", "ttl": "1h"}})
     for fields, input_rate, output_rate in [
         ({"service_tier": "priority"}, "3.75", 6),
+        ({"service_tier": ""}, "1.25", 2),
         ({"service_tier": "flex"}, "1.25", 2),
         ({"speed": "fast", "inference_geo": "us"}, "2.75", "4.4"),
         ({"messages": cached}, 2, 2),
@@ -130,6 +131,11 @@ def test_the_dearest_rates_that_the_request_could_incur_are_held(hold_of):
         body = chat(model="fake/rich", max_tokens=10, **fields)
         expected = (len(json.dumps(body)) + 1_000) * Decimal(input_rate) + 10 * Decimal(output_rate)
         assert hold_of(body) * MILLION == expected, fields.keys()
+
+
+def test_a_model_that_can_draw_holds_for_it_unasked(hold_of):
+    body = chat(model="fake/painter", max_tokens=10)
+    assert hold_of(body) == plain_hold_usd(body, 10 * 30)
 
 
 RATES = st.decimals(0, 100, places=6)

@@ -85,13 +85,19 @@ def test_json_is_relayed_up_to_64_mib(gateway, provider, account):
 
 def test_a_reply_that_is_hard_to_parse_is_not_free(gateway, provider, account):
     usage = b'"usage":{"prompt_tokens":100,"completion_tokens":50}'
-    for odd in (b"-Infinity", b'"\\ud83d"', b'"\xf0\x9f"', b"1e999", b"1" * 5000):
+    for odd in (b"-Infinity", b'"\\ud83d"', b'"\xf0\x9f"', b"1e999", b"1" * 5000, b'"\x01"'):
         provider.script(Reply.json(b'{"choices":[{"message":{"content":%b}}],%b}' % (odd, usage)))
         assert odd in gateway.call(CHAT, chat(), key=account.key).body
-    assert account.charges() == [STANDARD_CHARGE_USD] * 5
+    assert account.charges() == [STANDARD_CHARGE_USD] * 6
     provider.script(Reply.json(b'{"tools":%b,%b}' % (b"[" * 100_000 + b"]" * 100_000, usage)))
     assert gateway.call(CHAT, chat(), key=account.key).status == 200
     assert account.charges()[-1] >= STANDARD_CHARGE_USD
+
+
+def test_a_200_that_tells_nothing_is_relayed_and_raises_a_metric(gateway, provider, account):
+    provider.script(Reply(b"<html>"))
+    response = gateway.call(CHAT, chat(), key=account.key)
+    assert (response.body, logged(gateway, response)["UnbilledCalls"], account.charges()) == (b"<html>", [1], [])
 
 
 def logged(gateway, response):

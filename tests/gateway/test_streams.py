@@ -17,6 +17,7 @@ from tests.support.requests import (
     STANDARD_USAGE,
     body_for,
     chat,
+    completion,
     delta,
     finish,
     renamed,
@@ -176,6 +177,33 @@ def test_a_messages_stream_cut_before_its_last_usage_is_estimated(gateway, provi
     provider.script(Reply.sse(start, text))
     assert interruption(gateway.call(MESSAGES, body_for(MESSAGES, stream=True), key=account.key).body) == start + text
     assert account.events("generation.settled")[0]["estimated"]
+    assert account.charges() == [STANDARD_CHARGE_USD]
+
+
+def test_a_first_reading_of_zero_is_neither_free_output_nor_a_reason_to_estimate(gateway, provider, account):
+    zero = {"usage": {"input_tokens": 0, "output_tokens": 0}}
+    start, stop = {"type": "message_start", "message": zero}, frame({"type": "message_stop"})
+    for path, *frames in [
+        (MESSAGES, frame(start | {"message": zero | {"stop_reason": "tool_use", "content": [{"input": "x"}]}}), stop),
+        (MESSAGES, frame(start), frame({"type": "error", "error": {"type": "overloaded_error"}})),
+        (CHAT, frame({"choices": [{"delta": {}}]} | zero), delta("x" * 400), finish(), DONE),
+    ]:
+        provider.script(Reply.sse(*frames))
+        assert gateway.call(path, STREAMED, key=account.key).body == renamed(b"".join(frames))
+    assert account.charges() == [0, Decimal("0.000209")]
+    provider.script(Reply.sse(frame({"type": "response.created", "response": zero})))
+    assert interruption(gateway.call(PATHS["responses"], STREAMED, key=account.key).body)
+
+
+def test_usage_that_follows_the_closing_frame_is_charged(gateway, provider, account):
+    provider.script(Reply.sse(delta("a"), finish(), DONE, Stall(0.1), usage_chunk()))
+    assert gateway.call(CHAT, chat(stream=True), key=account.key).body.endswith(DONE)
+    assert account.charges() == [STANDARD_CHARGE_USD]
+
+
+def test_json_in_place_of_a_stream_is_relayed_and_charged(gateway, provider, account):
+    provider.script(Reply.json(completion(), content_type="text/plain"))
+    assert gateway.call(CHAT, STREAMED, key=account.key).json == completion(model="fake/small")
     assert account.charges() == [STANDARD_CHARGE_USD]
 
 

@@ -50,9 +50,7 @@ MUTATIONS = {
             "generation.redact(content), headers)\n    await generation.end(usage, outcome)\n",
         ),
     ],
-    "durable-after-stream": [
-        ("gateway/relay.py", "self.outbox.defer(generation.redact(frame))", "self.outbox.put(frame)")
-    ],
+    "durable-after-stream": [("gateway/relay.py", "deferred.append(frame)", "ready.append(frame)")],
     "durable-not-retried": [(_ENDING, "if store.now_ms() >= deadline_ms:", "if True:")],
     "durable-not-logged": [(_ENDING, "UNRECORDED: msgspec.to_builtins(event), ", "")],
     "deadline-missing": [("gateway/generation.py", "asyncio.timeout(seconds)", "asyncio.timeout(None)")],

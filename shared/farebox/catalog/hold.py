@@ -64,6 +64,8 @@ def quote(model: Model, demand: Demand, ceiling: int) -> Quote:
     if prompt.sounds:
         input_kinds.append("audio_input")
     output_kinds = ["output", *(f"{kind}_output" for kind in ("audio", "image") if kind in demand.modalities)]
+    if "image" in (model.entry.output_modalities or ()):
+        output_kinds.append("image_output")  # Such a model may draw unasked.
 
     with localcontext(EXACT):
         # A cheap tier may be full, and the request then served at the ordinary price.

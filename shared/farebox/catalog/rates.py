@@ -11,7 +11,9 @@ LIST_FEES = {
     "web_search": Decimal("0.01"),
     "file_search": Decimal("0.0025"),
     "code_interpreter": Decimal("0.03"),
-    "web_fetch": Decimal(0),  # Only the tokens that it adds are billed.
+    # For these, only the tokens that they add are billed.
+    "web_fetch": Decimal(0),
+    "mcp": Decimal(0),
 }
 LIST_MULTIPLIERS = {"priority": Decimal(2), "fast": Decimal(2), "ultrafast": Decimal(6), "us": Decimal("1.1")}
 ORDINARY_TIERS = frozenset(

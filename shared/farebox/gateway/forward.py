@@ -84,7 +84,7 @@ async def _post(generation: Generation) -> Answer:
     scheme = "Bearer " if provider.auth_header == "authorization" else ""
     headers: list[tuple[str, str]] = [(provider.auth_header, scheme + candidate.provider_key)]
     headers += [
-        (name.decode(), value.decode("latin-1"))
+        (name.decode(), value.decode(errors="replace"))
         for name, value in exchange.scope["headers"]
         if name in _FORWARDED_HEADERS
     ]

@@ -1,6 +1,7 @@
 """One admitted request's record: what was tried, what came back, and the single end event that it leaves."""
 
 import asyncio
+from functools import lru_cache
 
 from farebox.catalog.bill import make_bill
 from farebox.gateway.admission import Admitted
@@ -51,11 +52,9 @@ class Generation:
         self.metrics.setdefault(Metric.FIRST_BYTE, self.parts.store.now_ms() - self._started_ms)
 
     def redact(self, content: bytes) -> bytes:
-        key = self.candidate.provider_key.encode()
-        if len(key) < _SHORTEST_SECRET:  # A placeholder such as "ollama", which ordinary text may hold.
-            return content
-        content = content.replace(key, b"[redacted]")
-        return content.replace(key.replace(b"/", b"\\/"), b"[redacted]") if b"/" in key else content
+        for spelling in _spellings(self.candidate.provider_key):
+            content = content.replace(spelling, b"[redacted]")
+        return content
 
     async def end(self, usage: Usage | None, outcome: str) -> None:
         """Make the end event durable, once. The caller must not have its last byte before this returns."""
@@ -100,3 +99,9 @@ class Generation:
         self.metrics |= {metric: 1 for metric, is_raised in flags.items() if is_raised}
         details |= {"charge_usd": charge_usd, "cost_usd": to_usd(bill.cost_nanos()), "estimated": usage.estimated}
         return hold.end(events.SETTLED, now_ms, bill=bill, **details)
+
+
+@lru_cache(maxsize=256)
+def _spellings(key: str) -> frozenset[bytes]:
+    """As a key may stand in JSON. A short one is a placeholder, such as "ollama", which ordinary text may hold."""
+    return frozenset({key.encode(), key.replace("/", "\\/").encode()} if len(key) >= _SHORTEST_SECRET else ())

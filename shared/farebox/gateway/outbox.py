@@ -1,10 +1,13 @@
 """Frames on their way to a caller. A caller who is slow, or gone, never stops the provider being read."""
 
 import asyncio
+import types
 from collections import deque
+from collections.abc import Awaitable, Generator
 from contextlib import suppress
+from typing import Any
 
-from farebox.gateway.exchange import Exchange
+from farebox.gateway.exchange import Exchange, Headers
 
 _HEARTBEAT = b": keep-alive\n\n"
 _MAX_BACKLOG_BYTES = 32 << 20
@@ -14,8 +17,9 @@ _GRACE_SECONDS = 0.5
 
 
 class Outbox:
-    def __init__(self, exchange: Exchange) -> None:
+    def __init__(self, exchange: Exchange, status: int, headers: Headers) -> None:
         self._exchange = exchange
+        self._send = exchange.send
         self._loop = asyncio.get_running_loop()
         self._frames: deque[bytes] = deque()
         self._backlog_bytes = 0
@@ -24,12 +28,12 @@ class Outbox:
         self._is_closed = False
         self._latest = b""
         self._has_ids = False
-        self._arrived = asyncio.Event()
         self._sent = asyncio.Event()
         self._last_frame_at = self._loop.time()
         self._heartbeat = self._loop.call_later(exchange.host.heartbeat_seconds, self._beat)
-        self._writer = self._loop.create_task(self._write())
+        self._writer: asyncio.Task[None] | None = None  # Only while the caller is behind.
         self.has_dropped = False  # The caller fell too far behind, and has lost frames.
+        self._begin(exchange.start(status, headers))
 
     def put(self, frame: bytes) -> None:
         if self._deferred:
@@ -64,28 +68,39 @@ class Outbox:
 
     async def close(self, last: bytes, seconds: float) -> None:
         self._release()
-        self._enqueue(last)
         self._is_closed = True
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._writer, max(seconds, 1))
+        self._enqueue(last)
+        if self._writer:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._writer, max(seconds, 1))
 
     def abandon(self) -> None:
         self.keep_deferred()
         self._heartbeat.cancel()
-        self._writer.cancel()
+        if self._writer:
+            self._writer.cancel()
 
     def _release(self) -> None:
         self.keep_deferred()
         deferred, self._deferred = self._deferred, []
-        for frame in deferred:
-            self.put(frame)
+        if deferred:
+            self.put(b"".join(deferred))
 
     def _enqueue(self, frame: bytes) -> None:
-        self._frames.append(frame)
         self._latest = frame
-        self._backlog_bytes += len(frame)
         self._last_frame_at = self._loop.time()
-        self._arrived.set()
+        if self._writer:
+            self._frames.append(frame)
+            self._backlog_bytes += len(frame)
+        else:
+            self._begin(self._send({"type": "http.response.body", "body": frame, "more_body": not self._is_closed}))
+
+    def _begin(self, sending: Awaitable[None]) -> None:
+        """A send nearly always ends without waiting, so it is run here, and given a task only if it does wait."""
+        steps = sending.__await__()
+        for awaited in steps:
+            self._writer = self._loop.create_task(self._catch_up(_resumed(steps, awaited)))
+            break
 
     def _beat(self) -> None:
         seconds = self._exchange.host.heartbeat_seconds
@@ -96,18 +111,23 @@ class Outbox:
         if not self._is_closed:
             self._heartbeat = self._loop.call_at(self._last_frame_at + seconds, self._beat)
 
-    async def _write(self) -> None:
+    async def _catch_up(self, sending: Awaitable[None]) -> None:
+        await sending
         frames = self._frames
-        more = True
-        while more:
-            if not frames:
-                self._arrived.clear()
-                await self._arrived.wait()
+        while frames:
             batch, size = [], 0
             while frames and size < _WRITE_BYTES:
                 batch.append(frames.popleft())
                 size += len(batch[-1])
             self._backlog_bytes -= size
-            more = bool(frames) or not self._is_closed
-            await self._exchange.send({"type": "http.response.body", "body": b"".join(batch), "more_body": more})
             self._sent.set()
+            more = bool(frames) or not self._is_closed
+            await self._send({"type": "http.response.body", "body": b"".join(batch), "more_body": more})
+        self._writer = None
+
+
+@types.coroutine
+def _resumed(steps: Generator[Any, Any, None], awaited: object) -> Generator[Any, Any, None]:
+    """The rest of a coroutine that has got as far as waiting on `awaited`."""
+    yield awaited
+    yield from steps

@@ -53,6 +53,8 @@ async def relay_whole(generation: Generation, answer: Answer, content: bytes) ->
     if 200 <= answer.status < 300:
         content = renamed
         outcome = "provider_error" if reply.failed else "ok"
+        if usage is None and not reply.failed:
+            generation.metrics[Metric.UNBILLED_CALLS] = 1
     else:
         outcome = f"status_{answer.status}"
         usage = None if usage and usage.estimated else usage
@@ -67,8 +69,8 @@ async def relay_whole(generation: Generation, answer: Answer, content: bytes) ->
 
 async def relay_stream(generation: Generation, answer: Answer) -> None:
     exchange = generation.exchange
-    await exchange.start(answer.status, [*_headers(generation, answer), (b"cache-control", b"no-cache")])
-    stream = _Stream(generation, Outbox(exchange))
+    headers = [*_headers(generation, answer), (b"cache-control", b"no-cache")]
+    stream = _Stream(generation, Outbox(exchange, answer.status, headers))
     try:
         is_whole = False
         try:
@@ -105,16 +107,14 @@ class _Stream:
                         await self.outbox.make_room()
                     chunk = await answer.read()
             if reply.closed:
-                await self.end(is_whole=True)
-                self.outbox.put(b"")
-                async with asyncio.timeout(min(_LINGER_SECONDS, self._generation.provider_seconds_left())):
-                    while chunk := await answer.read():
-                        self._pass_on(chunk)
+                await self._linger(answer)
         except (ConnectionLost, TimeoutError):
             return reply.closed
         # A provider may leave off the last blank line, but half a frame is a break.
         rest = self._splitter.rest()
-        if rest.strip() and not rest.lstrip().startswith(b":"):
+        if rest.lstrip().startswith(b"{") and not reply.is_complete:  # JSON, under a stream's content type.
+            rest = reply.read_whole(rest)
+        elif rest.strip() and not rest.lstrip().startswith(b":"):
             rest, role = reply.read_frame(rest)
             if role is Role.CONTENT:
                 return reply.closed
@@ -124,14 +124,35 @@ class _Stream:
             self.outbox.defer(self._generation.redact(rest))
         return reply.is_complete
 
+    async def _linger(self, answer: Answer) -> None:
+        """After the closing frame, which waits for the end event, and so for any usage that is still to come."""
+        self.outbox.keep_deferred()
+        if self._reply.has_usage:
+            await self.end(is_whole=True)
+            self.outbox.put(b"")
+        async with asyncio.timeout(min(_LINGER_SECONDS, self._generation.provider_seconds_left())):
+            while chunk := await answer.read():
+                self._pass_on(chunk)
+                self.outbox.keep_deferred()
+
     def _pass_on(self, chunk: bytes) -> None:
+        """Frames that came in one read go out in one write."""
         reply, generation = self._reply, self._generation
+        ready: list[bytes] = []
+        deferred: list[bytes] = []
         for frame in self._splitter.feed(chunk):
             frame, role = reply.read_frame(frame)
             if generation.has_ended or (role is Role.CONTENT and not reply.closed):
-                self.outbox.put(generation.redact(frame))
+                if deferred:
+                    ready += deferred
+                    deferred = []
+                ready.append(frame)
             elif not (role is Role.USAGE_ONLY and self._hides_usage):
-                self.outbox.defer(generation.redact(frame))
+                deferred.append(frame)
+        if ready:
+            self.outbox.put(generation.redact(b"".join(ready)))
+        if deferred:
+            self.outbox.defer(generation.redact(b"".join(deferred)))
 
     async def end(self, is_whole: bool) -> None:
         generation, reply = self._generation, self._reply

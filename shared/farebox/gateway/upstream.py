@@ -35,25 +35,38 @@ class Upstream(Protocol):
 
 
 class _HttpAnswer:
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
+    def __init__(self, response: aiohttp.ClientResponse, silence_seconds: float) -> None:
         self._response = response
+        self._content = response.content
         self.status = response.status
         self.headers: Mapping[str, str] = response.headers
+        # aiohttp's own read timeout sets a new timer for every chunk. This one is set again only when it runs out.
+        self._loop = asyncio.get_running_loop()
+        self._silence_seconds = silence_seconds
+        self._asked_at = self._loop.time()
+        self._timer = None if self._content.is_eof() else self._loop.call_later(silence_seconds, self._check_silence)
 
     async def read(self) -> bytes:
-        content = self._response.content
-        # aiohttp raises a break ahead of the bytes that came before it, and those may hold the usage.
-        if content.exception() and (buffered := content._read_nowait(-1)):
-            return buffered
+        self._asked_at = self._loop.time()
         try:
-            return await content.readany()
-        except TimeoutError:
-            raise
-        except (aiohttp.ClientError, HttpProcessingError) as error:
+            return await self._content.readany()
+        except (aiohttp.ClientError, HttpProcessingError, RuntimeError) as error:
+            # aiohttp raises a break ahead of the bytes that came before it, and those may hold the usage.
+            if buffered := self._content._read_nowait(-1):
+                return buffered
             raise ConnectionLost(type(error).__name__) from None
 
     def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
         self._response.release()
+
+    def _check_silence(self) -> None:
+        seconds_left = self._asked_at + self._silence_seconds - self._loop.time()
+        if seconds_left > 0.01:
+            self._timer = self._loop.call_later(seconds_left, self._check_silence)
+        elif not self._content.is_eof():
+            self._content.set_exception(TimeoutError())
 
 
 class HttpUpstream:
@@ -71,27 +84,18 @@ class HttpUpstream:
         while True:
             started = loop.time()
             try:
-                response = await self._send(url, headers, pieces, size)
+                data = b"".join(pieces) if size <= _PIECE_BYTES else _sliced(pieces)
+                async with asyncio.timeout(self._host.provider_silence_seconds):
+                    response = await self._http.post(url, data=data, headers=headers, allow_redirects=False)
             except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
                 raise ConnectionLost(type(error).__name__) from None
-            except TimeoutError:
-                raise
             except (aiohttp.ClientError, HttpProcessingError) as error:
                 if not may_be_dead or loop.time() - started > _DEAD_CONNECTION_SECONDS:
                     raise ConnectionLost(type(error).__name__) from None
                 may_be_dead = False
             else:
                 self._has_pool = True
-                return _HttpAnswer(response)
-
-    async def _send(
-        self, url: str, headers: list[tuple[str, str]], pieces: list[Bytes], size: int
-    ) -> aiohttp.ClientResponse:
-        if size <= _PIECE_BYTES:
-            return await self._http.post(url, data=b"".join(pieces), headers=headers, allow_redirects=False)
-        # aiohttp times silence only once the body is sent, and a provider may stop reading a large one before that.
-        async with asyncio.timeout(self._host.provider_silence_seconds):
-            return await self._http.post(url, data=_sliced(pieces), headers=headers, allow_redirects=False)
+                return _HttpAnswer(response, self._host.provider_silence_seconds)
 
 
 async def _sliced(pieces: list[Bytes]) -> AsyncIterator[memoryview]:
@@ -105,7 +109,7 @@ async def _sliced(pieces: list[Bytes]) -> AsyncIterator[memoryview]:
 async def open_upstream(host: Host) -> AsyncIterator[Upstream]:
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
-        timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=host.provider_silence_seconds),
+        timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),  # A cookie would tie one caller's request to another's.
         headers={"User-Agent": "farebox", "Accept-Encoding": "identity", "Content-Type": "application/json"},
     ) as http:

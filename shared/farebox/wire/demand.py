@@ -104,7 +104,11 @@ def _choices(value: object) -> int:
 
 
 def _names(values: object) -> frozenset[str]:
-    return frozenset(name.lower() for name in values if isinstance(name, str)) if type(values) is list else frozenset()
+    return (
+        frozenset(name.lower() for name in values if name and isinstance(name, str))
+        if type(values) is list
+        else frozenset()
+    )
 
 
 def _embedding_inputs(body: Body) -> int:

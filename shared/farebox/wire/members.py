@@ -9,6 +9,7 @@ import msgspec
 Bytes = bytes | bytearray | memoryview
 
 MAX_MEMBERS = 1_000
+_LONGEST_NAME = 100  # No name that we look for is near this, and a whole one could be the size of the body.
 
 _EMPTY = re.compile(rb'|null|false|""|\[\s*+\]|\{\s*+\}')
 _UP_TO_VALUE = re.compile(rb'[^"]*+"(?:[^"\\]++|\\.)*+"[ \t\r\n]*+:[ \t\r\n]*+')
@@ -51,7 +52,7 @@ def members(source: Bytes, offset: int = 0) -> list[Member]:
         count += 1
         if count > MAX_MEMBERS:
             raise TooManyMembers
-        return _Name(text)
+        return _Name(text[:_LONGEST_NAME])
 
     found = []
     end = 0

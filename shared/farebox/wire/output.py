@@ -1,6 +1,7 @@
 """What a reply's output shows without its usage: how much text came, whether it finished, and which tools ran."""
 
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -8,7 +9,7 @@ from msgspec import Raw
 
 _NOT_TEXT = frozenset(
     {"role", "type", "id", "call_id", "tool_use_id", "status", "signature", "encrypted_content", "format", "channel"}
-    | {"stop_reason", "stop_sequence", "annotations", "citations", "logprobs", "reasoning_details"}
+    | {"stop_reason", "stop_sequence", "annotations", "citations", "logprobs", "reasoning_details", "result"}
 )
 
 
@@ -16,31 +17,35 @@ class _Choice(msgspec.Struct, gc=False):
     delta: Any = None
     message: Any = None
     finish_reason: Any = None
+    usage: Any = None
 
 
-# Floats carry nothing here, and as text they cannot overflow.
-_decode_choices = msgspec.json.Decoder(list[_Choice] | None, float_hook=len).decode
-_decode_any = msgspec.json.Decoder(float_hook=len).decode
+# As Decimals, floats are exact and cannot overflow.
+_decode_choices = msgspec.json.Decoder(list[_Choice] | None, float_hook=Decimal).decode
+_decode_any = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
 class Output:
     def __init__(self) -> None:
         self.text_bytes = 0
-        self.arrived = False
         self.finishes = 0  # One for each choice that has given its finish reason.
         self._items: list[Any] = []
 
-    def add_choices(self, raw: Raw) -> None:
+    def add_choices(self, raw: Raw) -> Any:
+        """Returns the usage that some providers put in a choice."""
+        usage = None
         for choice in self._decode(raw, _decode_choices) or ():
-            self.add_bytes(_text_bytes(choice.delta or choice.message))
+            self.text_bytes += _text_bytes(choice.delta or choice.message)
             if choice.finish_reason:
                 self.finishes += 1
+                usage = choice.usage
+        return usage
 
     def add_delta(self, raw: Raw) -> None:
         delta = self._decode(raw)
         if type(delta) is dict and str(delta.get("type")).endswith("_tool_result"):
             return  # What a server tool fetched is input, not output.
-        self.add_bytes(_text_bytes(delta))
+        self.text_bytes += _text_bytes(delta)
         if type(delta) is dict and delta.get("stop_reason"):
             self.finishes += 1
 
@@ -52,12 +57,7 @@ class Output:
         items = self._decode(raw)
         if items and type(items) is list:
             self._items = _tool_calls(items)
-            self.add_bytes(max(0, _text_bytes(items) - self.text_bytes))
-
-    def add_bytes(self, size: int) -> None:
-        if size:
-            self.text_bytes += size
-            self.arrived = True
+            self.text_bytes = max(self.text_bytes, _text_bytes(items))
 
     def calls(self) -> dict[str, int]:
         """Responses items that carry a fee. Opening a page has none, and a container is paid for once."""
@@ -67,19 +67,21 @@ class Output:
             "web_search": sum(type(action) is not dict or action.get("type") == "search" for action in actions),
             "file_search": sum(item["type"] == "file_search_call" for item in self._items),
             "code_interpreter": len(containers),
+            "image_generation": sum(item["type"] == "image_generation_call" for item in self._items),
         }
 
     def _decode(self, raw: Raw, decode: Callable[[Raw], Any] = _decode_any) -> Any:
         try:
             return decode(raw)
-        except ValueError:
-            self.add_bytes(len(raw))
+        except (ValueError, ArithmeticError):
+            self.text_bytes += len(raw)
             return None
 
 
 def _tool_calls(items: list[Any]) -> list[Any]:
-    paid = ("web_search_call", "file_search_call", "code_interpreter_call")
-    return [item for item in items if type(item) is dict and item.get("type") in paid]
+    paid = ("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call")
+    calls = [item for item in items if type(item) is dict and item.get("type") in paid]
+    return [call | {"result": None} for call in calls if call.get("status") != "failed"]
 
 
 def _text_bytes(value: Any) -> int:

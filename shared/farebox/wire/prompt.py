@@ -65,7 +65,7 @@ class Prompt:
         raw = body.raw(field)
         if opening(raw) != b"[":
             return
-        if len(raw) > 2 * _MAX_OBJECTS and body.count(field, b"{") > _MAX_OBJECTS:
+        if len(raw) > 2 * _MAX_OBJECTS and _most_objects(body, field) > _MAX_OBJECTS:
             self.unread = True
         elif field == "tools":
             self._add_tools(raw, 0)
@@ -130,3 +130,9 @@ class Prompt:
             uses = small_value(tool.max_uses)
             if type(uses) is int and uses > 0:
                 self.server_tool_uses += uses
+
+
+def _most_objects(body: Body, field: str) -> int:
+    """A brace before a backslash is inside a string, as in quoted code or JSON."""
+    braces = body.count(field, b"{")
+    return braces if braces <= _MAX_OBJECTS else braces - body.count(field, b"{\\")

@@ -10,6 +10,11 @@ from farebox.wire.protocols import Protocol
 MAX_COUNT = 10**12
 
 _MAX_TOOL_KINDS = 16  # Whatever a provider sends, the settle event must fit in one item.
+_TOOL_REPORTS = {
+    "server_tool_use": "_requests",
+    "server_tool_use_details": "_requests",
+    "server_side_tool_usage_details": "_calls",
+}
 
 Json = dict[str, Any]
 
@@ -53,25 +58,32 @@ def read_usage(protocol: Protocol, usage: Json, tool_usage: Json, seen_calls: di
         runs = [run for run in iterations if isinstance(run, dict)] if isinstance(iterations, list) else []
         passes = [_anthropic_pass(run) for run in runs or [usage]]
     else:
-        passes = [_openai_pass(usage)]
-    if drawing := _object(tool_usage, "image_gen"):
+        passes = [_openai_pass(usage, has_output=bool(protocol.ceiling_fields))]
+    calls = dict(seen_calls)
+    if (drawing := _object(tool_usage, "image_gen")) and _count(drawing, "output_tokens"):
         drawn = {f"image_{side}": _count(drawing, f"{side}_tokens") for side in ("input", "output")}
         passes.append(Pass(drawn, is_tool=True))
-
-    calls = dict(seen_calls)
+        calls.pop("image_generation", None)
     for name, report in tool_usage.items():
         if isinstance(report, dict) and "num_requests" in report:
             calls[name] = _count(report, "num_requests")
-    reports = _object(usage, "server_tool_use") | _object(usage, "server_tool_use_details")
-    calls |= {name.removesuffix("_requests"): _count(reports, name) for name in reports if name.endswith("_requests")}
+    for field_name, suffix in _TOOL_REPORTS.items():
+        if report := _object(usage, field_name):
+            calls |= {name.removesuffix(suffix): _count(report, name) for name in report if name.endswith(suffix)}
 
     tiers = (usage.get("service_tier", tier), usage.get("speed"), usage.get("inference_geo"))
     return Usage(
         passes,
         calls=dict([(name[:40], count) for name, count in calls.items() if count][:_MAX_TOOL_KINDS]),
         tiers=frozenset(name.lower() for name in tiers if name and isinstance(name, str)),
-        cost_usd=_number(usage.get("cost")),
+        cost_usd=_cost_usd(usage),
     )
+
+
+def _cost_usd(usage: Json) -> Decimal | None:
+    if ticks := _number(usage.get("cost_in_usd_ticks")):
+        return ticks.scaleb(-10)
+    return _number(_object(usage, "cost").get("total_cost", usage.get("cost")))
 
 
 def _anthropic_pass(usage: Json) -> Pass:
@@ -85,11 +97,12 @@ def _anthropic_pass(usage: Json) -> Pass:
         "cache_write_1h": long_writes,
         "output": _count(usage, "output_tokens"),
     }
-    model = usage.get("model")
+    # The serving model's own passes may carry its maker's name for it, which the catalog may know as another's.
+    model = None if usage.get("type") in ("message", "compaction") else usage.get("model")
     return Pass(tokens, model if isinstance(model, str) else None)
 
 
-def _openai_pass(usage: Json) -> Pass:
+def _openai_pass(usage: Json, *, has_output: bool) -> Pass:
     inputs = _count(usage, "prompt_tokens", "input_tokens")
     outputs = _count(usage, "completion_tokens", "output_tokens")
     of_input = _object(usage, "prompt_tokens_details", "input_tokens_details", "prompt_token_details")
@@ -98,14 +111,16 @@ def _openai_pass(usage: Json) -> Pass:
 
     # Some providers show audio input, or hidden reasoning, only in the total. Embeddings have nothing but input.
     surplus = max(0, _count(usage, "total_tokens") - inputs - outputs)
-    has_output = "completion_tokens" in usage or "output_tokens" in usage or inputs > 0
     more_input = min(surplus, audio) if has_output else surplus
     inputs += more_input
     outputs += surplus - more_input
 
     reads = _count(usage, "prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens", "cache_read_input_tokens")
     long_writes = _count(_object(of_input, "cache_write_tokens_details"), "ttl_12h_tokens")
-    writes = max(_count(of_input, "cache_write_tokens"), _count(usage, "cache_creation_input_tokens"))
+    writes = max(
+        _count(of_input, "cache_write_tokens", "cache_creation_input_tokens"),
+        _count(usage, "cache_creation_input_tokens"),
+    )
     parts_of_input = {
         "cache_read": max(reads, _count(of_input, "cached_tokens")),
         "cache_write_1h": long_writes,
