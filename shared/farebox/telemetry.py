@@ -41,7 +41,14 @@ class Metric(Enum):
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
-log = Logger(service="farebox", stream=sys.stderr, json_serializer=lambda line: _encode(line).decode(), utc=True)
+log = Logger(
+    service="farebox",
+    stream=sys.stderr,
+    json_serializer=lambda line: _encode(line).decode(),
+    json_deserializer=str,  # Otherwise each message is first tried as JSON.
+    location=None,
+    utc=True,
+)
 
 
 def measured(values: dict[Metric, float], code: str | None = None) -> dict[str, Any]:

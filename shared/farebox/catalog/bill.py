@@ -11,6 +11,7 @@ from farebox.wire.usage import Usage
 
 MILLION = 1_000_000
 
+_ZERO = Decimal(0)
 _FINEST_USD = Decimal("1e-18")
 
 
@@ -34,14 +35,14 @@ class Bill(msgspec.Struct, frozen=True, omit_defaults=True):
     def cost_nanos(self) -> int:
         """What the provider charges the operator."""
         with localcontext(EXACT):
-            return to_nanos(self.reported_cost_usd or sum(map(_cost_usd, self.lines), Decimal(0)))
+            return to_nanos(self.reported_cost_usd or sum(map(_cost_usd, self.lines), _ZERO))
 
     def charge_nanos(self) -> int:
         """What the caller pays, rounded once."""
         with localcontext(EXACT):
             if self.reported_cost_usd:
                 return to_nanos(marked_up(self.reported_cost_usd, self.markup_percent))
-            return to_nanos(sum((marked_up(_cost_usd(line), self.markup_of(line)) for line in self.lines), Decimal(0)))
+            return to_nanos(sum((marked_up(_cost_usd(line), self.markup_of(line)) for line in self.lines), _ZERO))
 
     def markup_of(self, line: Line) -> Decimal:
         return self.markup_percent if line.markup_percent is None else line.markup_percent
@@ -69,7 +70,7 @@ def make_bill(catalog: Catalog, model: Model, usage: Usage) -> Bill:
         unpriced |= runner is None
         runner = runner or model
         price = runner.entry.price or model.entry.price
-        input_tokens = sum(run.tokens.get(kind, 0) for kind in rates.INPUT_KINDS)
+        input_tokens = sum(count for kind, count in run.tokens.items() if kind in rates.INPUT_KINDS)
         token_rates = rates.model_rates(runner, rates.is_long(price, input_tokens))
         multiplier = rates.multiplier(price, () if run.is_tool else usage.tiers)
         unpriced |= not all(rates.is_priced_tier(price, tier) for tier in usage.tiers)
@@ -77,7 +78,7 @@ def make_bill(catalog: Catalog, model: Model, usage: Usage) -> Bill:
             if count:
                 unpriced |= kind not in token_rates
                 rate = token_rates[kind] if kind in token_rates else max(token_rates.values())
-                key = (kind, _storable(EXACT.multiply(rate, multiplier)), runner)
+                key = (kind, rate if multiplier == 1 else _storable(EXACT.multiply(rate, multiplier)), runner)
                 counts[key] = counts.get(key, 0) + count
 
     lines = [

@@ -62,10 +62,9 @@ async def _plan(parts: Parts, key: Key, protocol: Protocol, body: Body) -> Plan:
         message = f"`{route}` does not speak {protocol.name}, and nothing is translated. It speaks: {spoken}."
         raise Refusal("protocol_not_supported", message, "model")
 
-    for field in UNSUPPORTED_FIELDS:
-        if body.is_active(field):
-            message = f"`{field}` is not supported: a request is one synchronous, unstored call to one model."
-            raise Refusal("unsupported_value", f"{message} Leave it out.", field)
+    for field in body.active(UNSUPPORTED_FIELDS):
+        message = f"`{field}` is not supported: a request is one synchronous, unstored call to one model."
+        raise Refusal("unsupported_value", f"{message} Leave it out.", field)
     demand = read_demand(protocol, body)
     if demand.prompt_bytes > parts.catalog.max_prompt_bytes:
         message = (

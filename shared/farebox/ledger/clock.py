@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from random import Random
 from typing import Literal
 
@@ -25,7 +26,12 @@ def system_ms() -> int:
 
 
 def iso(ms: int) -> str:
-    return (_EPOCH + ms * _MILLISECOND).isoformat(timespec="milliseconds")[:-6] + "Z"
+    return f"{_iso_second(ms // 1000)}.{ms % 1000:03}Z"
+
+
+@lru_cache(maxsize=16)
+def _iso_second(second: int) -> str:
+    return (_EPOCH + timedelta(seconds=second)).isoformat().removesuffix("+00:00")
 
 
 def ms_of(moment: str | datetime) -> int:

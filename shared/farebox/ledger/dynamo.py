@@ -59,11 +59,11 @@ def error_of(status: int, reply: Item) -> TableError:
 
 # boto3 has these two conversions, but importing it would add 200 ms to the gateway's cold start.
 def to_wire(item: Item) -> Item:
-    return {name: _encode(value) for name, value in item.items()}
+    return {name: {"S": value} if type(value) is str else _encode(value) for name, value in item.items()}
 
 
 def from_wire(item: Item) -> Item:
-    return {name: _decode(value) for name, value in item.items()}
+    return {name: value["S"] if "S" in value else _decode(value) for name, value in item.items()}
 
 
 def _encode(value: Any) -> Item:

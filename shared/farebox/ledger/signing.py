@@ -1,5 +1,6 @@
 """Signing DynamoDB calls with botocore's signer, without redoing the part that stays the same for a second."""
 
+import hmac
 import time
 from hashlib import sha256
 
@@ -8,13 +9,28 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 
+class _Auth(SigV4Auth):
+    """For one day, region and service, so the key that botocore derives in four steps is derived once."""
+
+    _key = b""
+
+    def _sign(self, key: bytes, msg: str, hex: bool = False) -> str | bytes:
+        self._key = key  # The last step is given the derived key.
+        return super()._sign(key, msg, hex)  # type: ignore[misc,no-any-return]
+
+    def signature(self, string_to_sign: str, request: AWSRequest) -> str:
+        if not self._key:
+            return str(super().signature(string_to_sign, request))
+        return hmac.digest(self._key, string_to_sign.encode(), "sha256").hex()
+
+
 class _Template:
     """A signed call with an empty body. Another body changes only the canonical request's last line."""
 
     def __init__(self, credentials: Credentials, region: str, endpoint: str, operation: str) -> None:
         headers = {"Content-Type": "application/x-amz-json-1.0", "X-Amz-Target": f"DynamoDB_20120810.{operation}"}
         self._request = AWSRequest("POST", endpoint, headers)
-        self._auth = SigV4Auth(credentials.get_frozen_credentials(), "dynamodb", region)
+        self._auth = _Auth(credentials.get_frozen_credentials(), "dynamodb", region)
         self._auth.add_auth(self._request)
         self._headers = dict(self._request.headers.items())
         self._authorization = self._headers["Authorization"].rpartition("=")[0] + "="

@@ -1,7 +1,7 @@
 """A caller's body: the few top-level fields that admission reads, and the splices that Farebox may make."""
 
 import codecs
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import msgspec
@@ -54,6 +54,13 @@ class Body:
 
     def value(self, field: str) -> Any:
         return small_value(self.raw(field)) if field in self._fields else None
+
+    def values(self, fields: Iterable[str]) -> list[Any]:
+        """Of those that are there."""
+        return [self.value(field) for field in fields if field in self._fields]
+
+    def active(self, fields: Iterable[str]) -> list[str]:
+        return [field for field in fields if field in self._fields and self.is_active(field)]
 
     def is_active(self, field: str) -> bool:
         return field in self._fields and not is_empty(self.raw(field))

@@ -65,9 +65,9 @@ def read_demand(protocol: Protocol, body: Body) -> Demand:
     if protocol is not EMBEDDINGS:
         for field in prompt_fields:
             prompt.survey(body, field)
-    for field in _CACHE_FIELDS:
-        prompt.add_cache_options(body.value(field))
-    prompt.server_tools += sum(map(body.is_active, _SERVER_TOOL_FIELDS))
+    for options in body.values(_CACHE_FIELDS):
+        prompt.add_cache_options(options)
+    prompt.server_tools += len(body.active(_SERVER_TOOL_FIELDS))
     prompt.server_tools += body.value("web_search_options") is not None  # Even {} turns search on.
     prompt.server_tools += body.count("context_management", b"compact") > 0
     return Demand(
@@ -77,15 +77,15 @@ def read_demand(protocol: Protocol, body: Body) -> Demand:
         prompt_bytes=sum(len(body.raw(field)) for field in prompt_fields) - prompt.media_bytes,
         inputs=_embedding_inputs(body) if protocol is EMBEDDINGS else 1,
         ceiling=_ceiling(protocol, body),
-        choices=max(_choices(body.value(field)) for field in _CHOICE_FIELDS),
+        choices=max(map(_choices, body.values(_CHOICE_FIELDS)), default=1),
         predicted_bytes=len(body.raw("prediction")) if body.is_active("prediction") else 0,
-        tiers=_names([body.value(field) for field in _TIER_FIELDS]),
+        tiers=_names(body.values(_TIER_FIELDS)),
         modalities=_names(body.value("modalities")),
     )
 
 
 def _ceiling(protocol: Protocol, body: Body) -> int | None:
-    given = [value for value in map(body.value, protocol.ceiling_fields) if value is not None]
+    given = [value for value in body.values(protocol.ceiling_fields) if value is not None]
     # llama.cpp lets n_predict override the ceiling, and takes -1 or "2" for no limit.
     if not given or body.is_active("n_predict") or any(type(value) is not int or value < 1 for value in given):
         return None

@@ -61,6 +61,8 @@ class Output:
 
     def calls(self) -> dict[str, int]:
         """Responses items that carry a fee. Opening a page has none, and a container is paid for once."""
+        if not self._items:
+            return {}
         actions = [item.get("action") for item in self._items if item["type"] == "web_search_call"]
         containers = {str(item.get("container_id")) for item in self._items if item["type"] == "code_interpreter_call"}
         return {

@@ -48,7 +48,7 @@ def merge(earlier: Json, later: Json) -> None:
 
 def has_counts(usage: Json) -> bool:
     names = ("prompt_tokens", "input_tokens", "completion_tokens", "output_tokens", "total_tokens")
-    return any(_number(usage.get(name)) is not None for name in names)
+    return any(type(usage[name]) is int or _number(usage[name]) is not None for name in names if name in usage)
 
 
 def read_usage(protocol: Protocol, usage: Json, tool_usage: Json, seen_calls: dict[str, int], tier: Any) -> Usage:
@@ -127,21 +127,26 @@ def _openai_pass(usage: Json, *, has_output: bool) -> Pass:
         "cache_write": max(0, writes - long_writes),
         "audio_input": audio,
     }
-    parts_of_output = {kind + "_output": _count(of_output, kind + "_tokens") for kind in ("audio", "image")}
+    parts_of_output = {
+        "audio_output": _count(of_output, "audio_tokens"),
+        "image_output": _count(of_output, "image_tokens"),
+    }
     return Pass(_divide(inputs, parts_of_input, "input") | _divide(outputs, parts_of_output, "output"))
 
 
 def _divide(total: int, parts: dict[str, int], rest: str) -> dict[str, int]:
     """Take each part out of the total in turn; providers have reported parts larger than their whole."""
+    divided = {rest: total}
     for kind, count in parts.items():
-        parts[kind] = min(count, total)
-        total -= parts[kind]
-    return {rest: total} | parts
+        if count:
+            divided[kind] = min(count, divided[rest])
+            divided[rest] -= divided[kind]
+    return divided
 
 
 def _object(parent: Json, *names: str) -> Json:
     for name in names:
-        if isinstance(child := parent.get(name), dict):
+        if name in parent and type(child := parent[name]) is dict:
             return child
     return {}
 
@@ -150,8 +155,11 @@ def _count(parent: Json, *names: str) -> int:
     """The largest of several names for one count."""
     largest = 0
     for name in names:
-        if value := parent.get(name):
-            largest = max(largest, int(_number(value) or 0))
+        if name in parent:
+            value = parent[name]
+            count = value if type(value) is int and value < MAX_COUNT else int(_number(value) or 0)
+            if count > largest:
+                largest = count
     return largest
 
 
