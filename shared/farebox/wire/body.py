@@ -11,7 +11,7 @@ from farebox.wire.members import MAX_MEMBERS, Edit, Member, TooManyMembers, is_e
 MAX_BODY_BYTES = 50 * 1024 * 1024
 
 _SMALL_BYTES = 4096
-_CHECK_BYTES = 1 << 18
+_CHECK_BYTES = 1 << 14
 _ASK_FOR_USAGE = b'{"include_usage":true}'
 
 
