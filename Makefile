@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
 # Tests that need more than Python. `.ci/run` runs them too.
-EXTRA_TESTS := real_model or recordings or sam or browser or agents or soak or packaging
+EXTRA_TESTS := real_model or recordings or sam or browser or agents or shell or soak or packaging
 
 COMPILE := $(BIN)/uv pip compile --quiet --generate-hashes --no-header --no-annotate
 FOR_USERS := --universal --python-version 3.11

@@ -203,6 +203,7 @@ def test_a_provider_key_in_the_environment_lists_that_providers_packaged_models(
     assert "anthropic" not in providers
 
 
+@pytest.mark.shell
 def test_the_printed_curl_lines_work_as_pasted_and_ctrl_c_is_clean(tmp_path):
     with Process([*FAREBOX, "dev", "--port", free_port()], cwd=tmp_path) as dev:
         dev.await_ready(lambda: "/credits" in dev.output)

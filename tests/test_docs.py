@@ -77,12 +77,14 @@ def outputs_of(tmp_path_factory):
     return run_once
 
 
+@pytest.mark.shell
 @pytest.mark.timeout(300)
 @each_page("sh", "python")
 def test_a_pages_commands_run(page, outputs_of):
     assert outputs_of(page)
 
 
+@pytest.mark.shell
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("operation", ["query", "get-item", "execute-statement"])
 def test_the_dynamodb_examples_find_items(operation, outputs_of):

@@ -14,7 +14,7 @@ from farebox.console.guard import Access
 from farebox.console.visit import Console, Place
 from farebox.ledger.connect import open_store
 from farebox.ledger.store import Store
-from farebox.listening import LOOPBACK, listen_on_loopback
+from farebox.listening import LOOPBACK, listen
 
 _GRACE_SECONDS = 5
 
@@ -48,7 +48,7 @@ def serving(
                 raise
             built.set_exception(error)
 
-    with listen_on_loopback(port) as listener:
+    with listen(port) as listener:
         thread = threading.Thread(target=asyncio.run, args=(serve(listener),), daemon=True)
         thread.start()
         server = built.result()

@@ -6,8 +6,8 @@ import socket
 import uvicorn
 
 from farebox.catalog import Catalog
-from farebox.errors import Invalid
 from farebox.gateway.app import App
+from farebox.listening import listen
 
 # Longer than Lambda Web Adapter and load balancers keep an idle connection, so that they close it first.
 _KEEP_ALIVE_SECONDS = 75
@@ -52,10 +52,5 @@ def build_server(catalog: Catalog, host: str, port: int) -> uvicorn.Server:
 
 
 def serve(catalog: Catalog, host: str, port: int) -> None:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
-    except (OSError, OverflowError) as error:
-        raise Invalid(f"cannot listen on {host}:{port}: {error}") from None
-    with listener:
+    with listen(port, _BACKLOG, host) as listener:
         build_server(catalog, host, port).run(sockets=[listener])

@@ -22,7 +22,7 @@ from farebox.console.server import serving
 from farebox.console.visit import Place
 from farebox.errors import Invalid
 from farebox.gateway.server import build_server
-from farebox.listening import LOOPBACK, listen_on_loopback
+from farebox.listening import LOOPBACK, listen
 from farebox.local import demo, demo_account, samples
 from farebox.local.cloud import Cloud
 from farebox.local.environment import leave_real_aws
@@ -49,7 +49,7 @@ def run(port: int, catalog: Path | None, state: Path, as_json: bool) -> None:
             raise Invalid(f"{catalog}: {error}") from None
         folder = StateFolder(state)
         cloud = stack.enter_context(Cloud(state))
-        listener = stack.enter_context(listen_on_loopback(port, BACKLOG))
+        listener = stack.enter_context(listen(port, BACKLOG))
         port = listener.getsockname()[1]
 
         paths = {"FAREBOX_CATALOG": str(folder.write_catalog(entries)), "FAREBOX_LOG_FILE": str(folder.log_file)}
