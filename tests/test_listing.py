@@ -1,4 +1,4 @@
-"""Lists of accounts and resources, when one of their purses cannot be read."""
+"""Work over many accounts or resources: one unreadable purse hides no other, and one account costs no other."""
 
 import json
 
@@ -7,7 +7,7 @@ import pytest
 from farebox.admin.handler import handler
 from farebox.ledger import layout, rebuild
 from farebox.ledger.store import Store
-from farebox.operations import accounts
+from farebox.operations import accounts, repair, statement
 from tests.support.cli import run_cli
 from tests.support.console import MemoryLedger
 from tests.support.function_url import url_event
@@ -59,3 +59,23 @@ def test_the_cli_and_the_admin_api_list_the_others_beside_a_damaged_purse(new_ac
     assert "farebox ledger rebuild" in by_name[resource or broken.name]["trouble"]
     assert by_name["app" if resource else sound.name]["status"] == "active"
     assert text.status == 0 and "unavailable" in text.stdout and "farebox ledger rebuild" in text.stderr
+
+
+@pytest.mark.parametrize("kind", HARMS)
+def test_an_unreadable_account_has_its_statement_from_its_events(kind):
+    ledger = MemoryLedger()
+    for name in "ab":
+        ledger.generate(ledger.open(name))
+    ledger.do(HARMS[kind][0], "a")
+    found = ledger.do(statement.all_statements, "2027-01")
+    assert [(one["charges_usd"], one["replayed"]) for one in found] == [("0.00022", True), ("0.00022", False)]
+
+
+def test_mending_one_account_reads_no_other_accounts_events():
+    ledger = MemoryLedger()
+    ledger.generate(ledger.open("a"))
+    ledger.calls.clear()
+    assert ledger.do(repair.recount_usage, "a") == {"charges_added": 0}
+    assert "Scan" not in ledger.calls
+    ledger.do(repair.rebuild_state, "a", wait=False)
+    assert ledger.calls.count("Scan") == 1  # Of State, for stray keys and usage rows.

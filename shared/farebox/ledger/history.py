@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from farebox.errors import NotFound
 from farebox.ledger import events, layout, rollups
 from farebox.ledger.clock import id_ms, window_start
 from farebox.ledger.dynamo import Item
@@ -129,19 +130,40 @@ async def read_history(store: Store, account: str) -> History:
     return history
 
 
-async def all_accounts(store: Store) -> tuple[list[str], dict[str, list[Item]]]:
-    """Every account that either table knows of, and the key items that claim to be each one's. Scans both."""
+async def has_events(store: Store, account: str) -> bool:
+    return await anext(store.query(store.ledger, account, page_size=1), None) is not None
+
+
+class Survey(NamedTuple):
+    """The accounts, and the places of the key items and usage rows that claim to be each one's."""
+
+    accounts: list[str]
+    keys: dict[str, list[Item]]
+    usage: dict[str, list[Item]]
+
+
+async def survey(store: Store, only: str | None = None) -> Survey:
+    """Every account that either table knows of, or `only` that one. Scans State, and without `only` the Ledger."""
     accounts = set()
-    keys = defaultdict(list)
+    keys, usage = defaultdict(list), defaultdict(list)
     async for item in store.scan(store.state, "pk", "sk", "account"):
+        place = {"pk": item["pk"], "sk": item["sk"]}
         if item["pk"].startswith(layout.ACCOUNT_PREFIX):
             accounts.add(item["pk"].removeprefix(layout.ACCOUNT_PREFIX))
         elif item["pk"] == layout.DIRECTORY:
             accounts.add(item["sk"])
         elif item["pk"].startswith(layout.KEY_PREFIX):
-            keys[str(item.get("account") or item["pk"])].append({"pk": item["pk"], "sk": item["sk"]})
-    accounts |= {item["account"] async for item in store.scan(store.ledger, "account")}
-    return sorted(accounts | keys.keys()), keys
+            keys[str(item.get("account") or item["pk"])].append(place)
+        elif item["pk"].startswith(rollups.ROW_PREFIX):
+            usage[rollups.account_of(item)].append(place)
+    accounts |= keys.keys()
+    if only is None:
+        accounts |= {item["account"] async for item in store.scan(store.ledger, "account")}
+    elif only in accounts or await has_events(store, only):
+        accounts = {only}
+    else:
+        raise NotFound(f"there is no account {only!r} in either table")
+    return Survey(sorted(accounts), keys, usage)
 
 
 async def read_state(store: Store, account: str, key_items: list[Item]) -> dict[Place, Item]:

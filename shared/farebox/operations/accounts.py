@@ -6,6 +6,7 @@ from farebox.errors import Conflict, Unavailable
 from farebox.ledger import layout
 from farebox.ledger.changes import Change, blank_event, commit, read_purse
 from farebox.ledger.dynamo import ConditionFailed, Item
+from farebox.ledger.history import has_events
 from farebox.ledger.purse import Purse
 from farebox.ledger.store import Store
 from farebox.ledger.terms import DEFAULT_RESOURCE, Terms
@@ -20,7 +21,7 @@ async def create_account(store: Store, name: str, settings: Amendment | None = N
     check_text("an account's name", name)
     terms = amended(Terms(), settings or Amendment(), is_account=True, version=1, since_ms=1)
     event = blank_event(store, name, store.new_id(), 1).but(type="account.created", terms=terms)
-    if await anext(store.query(store.ledger, name, page_size=1), None) is None:
+    if not await has_events(store, name):
         purses = [Purse.opened(name, None, terms, 1), Purse.opened(name, DEFAULT_RESOURCE, Terms(), 1)]
         try:
             await store.transact(event=event, new=[purse.to_item() for purse in purses], puts=layout.records_of(event))

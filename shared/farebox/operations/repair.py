@@ -1,19 +1,18 @@
 """Checking the books, and putting them right."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import msgspec
 
-from farebox.errors import FareboxError, Invalid, NotFound
-from farebox.ledger import events, rebuild, rollups
+from farebox.errors import FareboxError, Invalid
+from farebox.ledger import events, rebuild
 from farebox.ledger.changes import read_purse
-from farebox.ledger.dynamo import Item
 from farebox.ledger.ending import UNRECORDED, expire, record_end
 from farebox.ledger.events import Event
-from farebox.ledger.history import all_accounts
+from farebox.ledger.history import has_events, survey
 from farebox.ledger.store import Store
 from farebox.ledger.together import together
 from farebox.ledger.verify import Verdict, verify_account
@@ -32,7 +31,7 @@ def _quiet(task: str, done: int, total: int) -> None:
 
 async def verify(store: Store, account: str | None = None, progress: Progress = _quiet) -> list[Verdict]:
     """With no account named, both tables are scanned, so that nothing in either can be overlooked."""
-    accounts, keys = ([account], {}) if account is not None else await all_accounts(store)
+    accounts, keys, _ = ([account], {}, {}) if account is not None else await survey(store)
     done = 0
 
     async def one(name: str) -> Verdict:
@@ -49,11 +48,7 @@ async def rebuild_state(
     store: Store, account: str | None = None, progress: Progress = _quiet, *, wait: bool = True
 ) -> list[Json]:
     """`wait=False` is right only when no gateway is running."""
-    accounts, keys = await _accounts(store, account)
-    usage = defaultdict(list)
-    async for item in store.scan(store.state, "pk", "sk"):
-        if item["pk"].startswith(rollups.ROW_PREFIX):
-            usage[rollups.account_of(item)].append(item)
+    accounts, keys, usage = await survey(store, account)
     # All stop first, so that their running requests are waited out together.
     stopped = await together(rebuild.stop(store, name) for name in accounts)
     done = 0
@@ -71,15 +66,8 @@ async def rebuild_state(
 
 
 async def recount_usage(store: Store, account: str | None = None) -> Json:
-    accounts, _ = await _accounts(store, account)
+    accounts = [account] if account and await has_events(store, account) else (await survey(store, account)).accounts
     return {"charges_added": sum(await together(rebuild.recount_usage(store, name) for name in accounts))}
-
-
-async def _accounts(store: Store, account: str | None) -> tuple[list[str], dict[str, list[Item]]]:
-    accounts, keys = await all_accounts(store)
-    if account is not None and account not in accounts:
-        raise NotFound(f"there is no account {account!r} in either table")
-    return accounts if account is None else [account], keys
 
 
 def logged_events(lines: Iterable[str]) -> list[Event]:

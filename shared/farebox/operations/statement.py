@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from farebox.errors import Conflict, Invalid, Unavailable
-from farebox.ledger import rollups
-from farebox.ledger.changes import read_purse
+from farebox.ledger import layout, rollups
 from farebox.ledger.clock import iso
+from farebox.ledger.dynamo import Item
 from farebox.ledger.events import Event
 from farebox.ledger.history import read_history
 from farebox.ledger.purse import Purse
@@ -48,7 +48,8 @@ async def _statements(
         raise Invalid(f"{month} has not begun")
     names = [name for name, day in (await opening_days(store, account)).items() if str(day)[:7] <= month]
     # Purses first: usage that is read later must cover at least what they have been charged.
-    purses = await together(_purse(store, name) for name in names)
+    items = {item["pk"]: item for item in await store.get_many(store.state, list(map(layout.purse_key, names)))}
+    purses = await together(_purse(store, items.get(layout.partition(name))) for name in names)
     usage: dict[str, rollups.Totals] = defaultdict(dict)
     for row, figures in (await usage_totals(store, account, None, None, None)).items():
         usage[row.account][row] = figures
@@ -66,9 +67,9 @@ async def _statements(
     return await together(one(name, purse) for name, purse in zip(names, purses, strict=True))
 
 
-async def _purse(store: Store, account: str) -> Purse | None:
+async def _purse(store: Store, item: Item | None) -> Purse | None:
     with suppress(Unavailable):
-        return await current(store, await read_purse(store, account))
+        return await current(store, Purse.from_item(item)) if item else None
     return None
 
 
