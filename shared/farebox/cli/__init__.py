@@ -1,5 +1,7 @@
 """The `farebox` command. A command's module is imported only when it is wanted, to keep start-up quick."""
 
+import atexit
+import gc
 import io
 import os
 import re
@@ -44,6 +46,7 @@ Examples:
 _LEADING_OPTIONS = {"--json": 1, "--local": 1, "--stack": 2, "--state": 2}
 _LONGEST_CAUSE = 1_000
 _INTERRUPTED = 130
+_GC_THRESHOLD = 100_000
 
 
 def build_app(wanted: str | None = None) -> typer.Typer:
@@ -85,6 +88,9 @@ def _options(
 
 
 def main(argv: list[str] | None = None) -> NoReturn:
+    if argv is None:  # The process is ours. Pages of events and imported modules hold few cycles to look for.
+        gc.set_threshold(_GC_THRESHOLD)
+        atexit.register(gc.freeze)  # Or Python would search them all once more as it exits.
     arguments = command_first(list(sys.argv[1:] if argv is None else argv))
     if sys.stdout is None:
         _fail("standard output is closed; send it to /dev/null to discard it")

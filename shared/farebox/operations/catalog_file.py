@@ -53,7 +53,8 @@ class CatalogFile:
         is_uniform = body.replace(self._newline, "\n").replace("\n", self._newline) == body
         newline = self._newline if is_uniform else "\n"
         body = body.replace(newline, "\n")
-        pieces, done = [], 0
+        pieces: list[str] = []
+        done = 0
         try:
             for start, end, values in _stretches(body, self._values):
                 pieces += body[done:start], _edited(body[start:end], values)
@@ -95,8 +96,8 @@ class CatalogFile:
 def _stretches(text: str, values: Values) -> list[tuple[int, int, Values]]:
     """Parts of the text that do not overlap, in order, each with the values of the models that it holds whole."""
     by_model: dict[Place, Values] = defaultdict(dict)
-    for keys, value in values.items():
-        by_model[keys[:2]][keys] = value
+    for path, value in values.items():
+        by_model[path[:2]][path] = value
     headers = model_headers(text)
     if not by_model.keys() <= {keys for _, keys in headers}:  # An inline model has no header to find it by.
         return [(0, len(text), values)]
