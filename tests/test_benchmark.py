@@ -6,6 +6,7 @@ from fractions import Fraction
 import pytest
 
 from benchmarks import bodies
+from benchmarks.features.rows import outgrows_input
 from benchmarks.load import Prompt
 from benchmarks.provider import USAGE
 from benchmarks.report import Target
@@ -35,3 +36,10 @@ def test_a_target_is_met_only_on_figures_from_both_sides():
     assert half.judge({"farebox": 2.1, "portkey": 4})["met"] is False
     assert half.judge({"farebox": 2})["met"] is None
     assert Target(160, under=True).judge({"farebox": 160})["met"] is False
+
+
+@pytest.mark.parametrize("fixed_cost", [0, 500])
+def test_quadratic_work_is_flagged_and_linear_work_is_not(fixed_cost):
+    assert outgrows_input(*(fixed_cost + size**2 for size in (1, 10, 100)))
+    assert not outgrows_input(*(fixed_cost + size * 100 for size in (1, 10, 100)))
+    assert not outgrows_input(fixed_cost, fixed_cost, fixed_cost)

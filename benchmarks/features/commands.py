@@ -73,6 +73,13 @@ async def _rebuild(bench: Bench, requests: int) -> Sample:
     return sample
 
 
+async def _rebuild_one_of_many(bench: Bench, accounts: int) -> Sample:
+    books, name = await bench.use_shared(busy_accounts, accounts), "account-00000"
+    sample, _ = await bench.command("ledger", "rebuild", name, "--no-wait", "--yes")
+    await books.expect_charged(_charges(1), name)
+    return sample
+
+
 async def _help(bench: Bench, _: int) -> Sample:
     sample, output = await bench.command("--help")
     expect("whether the help names `balance`", "balance" in output, True)
@@ -128,6 +135,7 @@ ROWS = {
     "statement": _reading(_LARGE, f"statement {ACCOUNT} last-month --json", _stated, _charges),
     "statement-all": _reading(_BUSY, "statement --month last-month --json", _stated, _charges),
     "rebuild": Row(each_size(_rebuild), *_LARGE[1:]),
+    "rebuild-one": Row(each_size(_rebuild_one_of_many), *_BUSY[1:]),
     "catalog-check": Row(each_size(_check), 500, "models"),
     "catalog-reprice": Row(each_size(_reprice), 500, "models"),
     "dev-start": Row(each_size(_dev), 500, "models"),

@@ -109,6 +109,20 @@ async def _full_of_holds(books: Books, holds: int) -> tuple[str, bytes]:
     return key, bodies.chat(1000, 1)
 
 
+async def _refusals_in_a_row(bench: Bench, sizes: Sequence[int]) -> AsyncIterator[Sample]:
+    """Of 1 MB each. The peak should not move: nothing of a refused request need be kept."""
+    key, body = await _no_credit(bench.use(Books()), 1000)
+    bench.write_catalog()
+
+    async def ask(times: int) -> None:
+        for _ in range(times):
+            await _refused(send, key, body, 402, "insufficient_credit")
+
+    async with serving(bench) as (process, send):
+        for times in sizes:
+            yield await bench.once(process, partial(ask, times))
+
+
 async def _listed(send: Send, key: str, models: int) -> None:
     status, reply = await send("/v1/models", None, bearer(key))
     expect("the status", status, 200)
@@ -146,6 +160,7 @@ ROWS = {
     "refusal-400": _refusal(400, "invalid_json", _cut_short, 400, "KB"),
     "refusal-402": _refusal(402, "insufficient_credit", _no_credit, 400, "KB"),
     "refusal-429": _refusal(429, "too_many_open_requests", _full_of_holds, MAX_OPEN_HOLDS // 10, "holds"),
+    "refusals-in-a-row": Row(_refusals_in_a_row, 20, "requests"),
     "models": _with_catalog(_listed),
     "suggestion": _with_catalog(_suggested),
     "serve-start": _with_catalog(_suggested, is_cold=True),
