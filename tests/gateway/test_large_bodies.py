@@ -1,6 +1,7 @@
 """A 50 MiB body, sent directly and through an upload."""
 
 import asyncio
+import gzip
 import hashlib
 import json
 import os
@@ -19,7 +20,7 @@ from farebox.client import LargeBodies
 from tests.support.catalog import MODEL, STANDARD_CHARGE_USD
 from tests.support.http import call
 from tests.support.ledger import later
-from tests.support.provider import TEXT, Reply
+from tests.support.provider import RESET, TEXT, Reply
 from tests.support.requests import CHAT, COUNT_TOKENS, PATHS, at_once, body_for, chat, completion, error_of
 
 LIMIT = 52_428_800
@@ -64,6 +65,20 @@ def test_the_largest_body_is_served_within_four_times_its_size(start_gateway, pr
         assert memory_bytes(gateway, "VmHWM") - before <= 4 * LIMIT
     assert error_of(gateway.call(CHAT, content + b" ", key=account.key)) == (413, "request_too_large", None)
     assert error_of(gateway.call("/v1/uploads", {"bytes": LIMIT + 1}, key=account.key))[0] == 413
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("failure", ["refused", "no credit", "reset", "bomb", "broken stream"])
+def test_failed_requests_do_not_pile_up_in_memory(start_gateway, provider, new_account, failure):
+    gateway, account = start_gateway(), new_account(None if failure == "no credit" else "10")
+    content, headers = json.dumps(chat(user="x" * 8_000_000, store=failure == "refused")).encode(), {}
+    if failure == "bomb":
+        content, headers = gzip.compress(content.ljust(LIMIT + 1)), {"content-encoding": "gzip"}
+    provider.always(Reply(before=[RESET]) if failure == "reset" else Reply.sse(b": wait\n\n", RESET))
+    before = memory_bytes(gateway, "VmRSS")
+    for _ in range(20):
+        assert b'"error"' in gateway.call(CHAT, content, key=account.key, headers=headers).body
+    assert memory_bytes(gateway, "VmHWM") - before < 80_000_000
 
 
 @pytest.mark.parametrize("path", [*PATHS.values(), COUNT_TOKENS])

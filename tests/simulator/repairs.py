@@ -62,6 +62,8 @@ class Repairs:
         self._rebuilds += 1
         world.counts[f"damage.{damage}"] += 1
         self._damage(damage, account)
+        if self.has_erased_holds:
+            world.streams.note_erasure()
         if world.is_neglected:
             world.crash(world.traffic.gateway()[0])
         if damage != "none":

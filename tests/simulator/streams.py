@@ -17,6 +17,7 @@ class Streams:
         self.paused_until = 0
         self.has_lost_events = False
         self.lost_holds = set()
+        self._only_traces = []
 
     @property
     def is_idle(self):
@@ -32,6 +33,12 @@ class Streams:
             change = record["dynamodb"]
             if "announce" in change.get("NewImage", ()):
                 self._add("state", change["Keys"]["pk"]["S"], record)
+
+    def note_erasure(self):
+        """State has lost its holds, so the records still on their way may be all that is left of them."""
+        self._only_traces = [
+            record for (table, _), queue in self._shards.items() if table == "state" for record in queue
+        ]
 
     def _add(self, table, key, record):
         shard = table, crc32(key.encode()) % _SHARDS
@@ -82,7 +89,7 @@ class Streams:
     def _lose(self, table, batch):
         if table == "ledger":
             self.has_lost_events = True
-        elif self._world.repairs.has_erased_holds:
+        elif self._world.repairs.has_erased_holds or any(record in self._only_traces for record in batch):
             return False  # A hold that is gone from both State and its stream has left no trace to act on.
         else:
             for record in batch:

@@ -85,7 +85,8 @@ class Traffic:
             return {"type": "http.request", "body": request.body}
 
         async def send(message):
-            request.process.require_alive()
+            if request.process.is_dead:
+                return
             if message["type"] == "http.response.start":
                 request.status = message["status"]
             elif request.status != 200 and not request.calls:

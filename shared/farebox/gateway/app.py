@@ -53,25 +53,28 @@ async def handle(parts: Parts, scope: Message, receive: Receive, send: Send) -> 
     """Serve one HTTP request."""
     exchange = Exchange(scope, receive, send, parts.host, "req_" + parts.store.new_id())
     try:
-        return await _dispatch(parts, exchange)
+        await _dispatch(parts, exchange)
     except CallerLeft:
-        return None
+        pass
     except Refusal as error:
-        refusal = error
+        await _refuse(exchange, error)
     except (TableError, Unavailable) as error:
         message = "The ledger cannot be reached, and nothing is served without it. Try again shortly."
-        refusal = Refusal("ledger_unavailable", message, note=str(error))
+        await _refuse(exchange, Refusal("ledger_unavailable", message, note=str(error)))
     except Exception as error:
         # The exception's own text is left out, since it may quote a prompt.
         details = {"error": type(error).__name__, "trace": traceback.format_tb(error.__traceback__)}
         log.error("failed", extra=exchange.log_fields | details | measured({Metric.GATEWAY_ERRORS: 1}))
-        refusal = Refusal("internal_error", "Something went wrong on our side. Tell the operator the request id.")
+        message = "Something went wrong on our side. Tell the operator the request id."
+        await _refuse(exchange, Refusal("internal_error", message))
+
+
+async def _refuse(exchange: Exchange, refusal: Refusal) -> None:
     if not exchange.has_started:
         code = refusal.code or "invalid_request"
         fields = {"status": refusal.status, "code": code, "reason": str(refusal), "note": refusal.note}
         log.info("refused", extra=exchange.log_fields | fields | measured({Metric.REFUSALS: 1}, code))
         await exchange.refuse(refusal)
-    return None
 
 
 def _dispatch(parts: Parts, exchange: Exchange) -> Awaitable[None]:

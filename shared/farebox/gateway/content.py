@@ -34,13 +34,18 @@ async def read_content(parts: Parts, exchange: Exchange, key_id: str) -> bytes |
     encoding = exchange.headers.get(b"content-encoding", b"").strip().lower()
     if encoding not in (b"", b"identity", b"gzip", b"x-gzip", b"zstd"):
         raise Refusal("unsupported_encoding", "Send the body uncompressed, or with Content-Encoding gzip or zstd.")
+    parts.leftovers.collect_if_due()
     content = await receive_content(exchange)
     if (upload_id := exchange.query.get("upload")) is not None:
         if content:
             raise Refusal(None, "A request that names an upload has no body of its own.", "upload")
         content = await _uploaded(parts, key_id, upload_id)
         exchange.log_fields["upload_id"] = upload_id
-    return content if encoding in (b"", b"identity") else await asyncio.to_thread(_inflate, content, encoding.decode())
+    parts.leftovers.add(len(content))
+    if encoding not in (b"", b"identity"):
+        content = await asyncio.to_thread(_inflate, content, encoding.decode())
+        parts.leftovers.add(len(content))
+    return content
 
 
 async def receive_content(exchange: Exchange) -> bytes | bytearray:

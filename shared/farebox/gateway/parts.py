@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from farebox.catalog import Catalog
 from farebox.gateway.host import Host
+from farebox.gateway.leftovers import Leftovers
 from farebox.gateway.provider_keys import ProviderKeys
 from farebox.gateway.upstream import Upstream
 from farebox.ledger.callers import Callers
@@ -18,6 +19,7 @@ class Parts:
     host: Host = field(default_factory=Host)
 
     def __post_init__(self) -> None:
+        self.leftovers = Leftovers()
         self.callers = Callers(self.store)
         self.provider_keys = ProviderKeys(self.catalog)
 

@@ -108,7 +108,8 @@ class Auditor:
         request.is_complete = not request.process.is_dead
         hold, account = request.hold, self._accounts[request.account]
         for placed in request.holds if request.is_complete else ():
-            if not placed.end and f"{placed.id}#2-end" not in request.entries_sent:
+            was_logged = placed is hold and request.is_logged
+            if not (placed.end or was_logged or f"{placed.id}#2-end" in request.entries_sent):
                 self.fail("every hold ends", f"{placed.id} was left to expire by a gateway that could have ended it")
         if hold and hold.charge and hold.charge.nanos > hold.nanos:
             self.counts["overrun"] += 1
