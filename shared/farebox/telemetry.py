@@ -1,14 +1,17 @@
 """Log lines and metrics. A line never holds a prompt, a response or a key."""
 
+import logging
 import os
 import sys
 import time
+from datetime import UTC, datetime
 from enum import Enum
 from functools import cache
 from typing import Any
 
 import msgspec
 from aws_lambda_powertools import Logger
+from aws_lambda_powertools.logging.formatter import RESERVED_LOG_ATTRS, LambdaPowertoolsFormatter
 from aws_lambda_powertools.metrics.provider.cloudwatch_emf.cloudwatch import AmazonCloudWatchEMFProvider
 
 NAMESPACE = "Farebox"
@@ -35,20 +38,29 @@ class Metric(Enum):
     OPEN_HOLDS = ("OpenHolds", "Count")
     EXPIRIES = ("Expiries", "Count")
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and each request hashes several.
+
     def __init__(self, metric_name: str, unit: str) -> None:
         self.metric_name = metric_name
 
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
+_RECORD_FIELDS = frozenset(RESERVED_LOG_ATTRS)
 
-log = Logger(
-    service="farebox",
-    stream=sys.stderr,
-    json_serializer=lambda line: _encode(line).decode(),
-    json_deserializer=str,  # Otherwise each message is first tried as JSON.
-    location=None,
-    utc=True,
-)
+
+class _Formatter(LambdaPowertoolsFormatter):
+    """A message and its fields. The general formatter also looks for much that we never log, on every request."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.fromtimestamp(record.created, UTC)
+        line = {"level": record.levelname, "message": record.getMessage(), "timestamp": moment}
+        line |= {
+            name: value for name, value in vars(record).items() if name not in _RECORD_FIELDS and value is not None
+        }
+        return _encode(line).decode()
+
+
+log = Logger(service="farebox", stream=sys.stderr, logger_formatter=_Formatter())
 
 
 def measured(values: dict[Metric, float], code: str | None = None) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def quote(model: Model, demand: Demand, ceiling: int) -> Quote:
         tables.append(rates.model_rates(model, True))
 
     def dearest(*kinds: str) -> Decimal:
-        return max(table[kind] if kind in table else max(table.values()) for table in tables for kind in kinds)
+        return max([table[kind] if kind in table else max(table.values()) for table in tables for kind in kinds])
 
     input_kinds = ["input"] if demand.protocol is EMBEDDINGS else ["input", "cache_read", "cache_write"]
     if prompt.long_cache or prompt.unread:

@@ -34,7 +34,7 @@ async def admit(parts: Parts, exchange: Exchange, protocol: Protocol) -> Admitte
     """A cached caller is trusted for as long as the request heads for a hold, since the hold checks its epoch."""
     cached = parts.callers.cached(exchange.secret_hash() or "") if protocol.billed else None
     if cached and _objection(parts, cached) is None:
-        caller = _entitled(parts, exchange, cached)
+        caller = _noted(exchange, cached)
     else:
         caller = await authenticate(parts, exchange)
     try:
@@ -88,9 +88,13 @@ def _first_of(parts: Parts, of_resource: Shortfall, caller: Caller, plan: Plan |
 def _entitled(parts: Parts, exchange: Exchange, caller: Caller | None) -> Caller:
     if caller is None:
         raise _bad_key("the key is missing or unknown")
-    exchange.log_fields |= {"account": caller.account.account, "resource": caller.key.resource, "key_id": caller.key.id}
-    if objection := _objection(parts, caller):
+    if objection := _objection(parts, _noted(exchange, caller)):
         raise objection
+    return caller
+
+
+def _noted(exchange: Exchange, caller: Caller) -> Caller:
+    exchange.log_fields |= {"account": caller.account.account, "resource": caller.key.resource, "key_id": caller.key.id}
     return caller
 
 

@@ -1,9 +1,10 @@
 """The gateway as an ASGI app."""
 
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
 from functools import partial
+from typing import Any
 
 from farebox.catalog import Catalog
 from farebox.errors import Unavailable
@@ -94,7 +95,7 @@ def _dispatch(parts: Parts, exchange: Exchange) -> Awaitable[None]:
 
 
 class App:
-    """Connects as the environment says, on the first request unless `connect` has been called."""
+    """`connect` opens what the environment names, on the event loop that will serve."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
@@ -102,16 +103,15 @@ class App:
         self._connections = AsyncExitStack()
         self._parts: Parts | None = None
 
-    async def connect(self) -> Parts:
-        if self._parts is None:
-            store = await self._connections.enter_async_context(open_store())
-            upstream = await self._connections.enter_async_context(open_upstream(self._host))
-            self._parts = Parts(self._catalog, store, upstream, self._host)
-        return self._parts
+    async def connect(self) -> None:
+        store = await self._connections.enter_async_context(open_store())
+        upstream = await self._connections.enter_async_context(open_upstream(self._host))
+        self._parts = Parts(self._catalog, store, upstream, self._host)
 
     async def disconnect(self) -> None:
         self._parts = None
         await self._connections.aclose()
 
-    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        await handle(self._parts or await self.connect(), scope, receive, send)
+    def __call__(self, scope: Message, receive: Receive, send: Send) -> Coroutine[Any, Any, None]:
+        assert self._parts, "connect first"
+        return handle(self._parts, scope, receive, send)

@@ -7,7 +7,7 @@ import sys
 import zlib
 
 from farebox import uploads
-from farebox.gateway.exchange import Exchange
+from farebox.gateway.exchange import Exchange, Message
 from farebox.gateway.parts import Parts
 from farebox.gateway.refusals import Refusal
 from farebox.wire.body import MAX_BODY_BYTES
@@ -52,11 +52,27 @@ async def receive_content(exchange: Exchange) -> bytes | bytearray:
     length = exchange.headers.get(b"content-length", b"").strip()
     if length.isdigit() and (len(length) > 18 or int(length) > MAX_BODY_BYTES):
         raise too_large()
+    message = await exchange.receive()
+    if not message.get("more_body"):
+        return _chunk(message, 0)
+    content = bytearray(_chunk(message, 0))
     try:
         async with asyncio.timeout(_RECEIVE_SECONDS):
-            return await _receive(exchange)
+            while message.get("more_body"):
+                message = await exchange.receive()
+                content += _chunk(message, len(content))
     except TimeoutError:
         raise Refusal("request_timeout", f"The body took over {_RECEIVE_SECONDS} s to arrive. Send it again.") from None
+    return content
+
+
+def _chunk(message: Message, received_bytes: int) -> bytes:
+    if message["type"] == "http.disconnect":
+        raise CallerLeft
+    chunk: bytes = message.get("body", b"")
+    if received_bytes + len(chunk) > MAX_BODY_BYTES:
+        raise too_large()
+    return chunk
 
 
 async def _uploaded(parts: Parts, key_id: str, upload_id: str) -> bytearray:
@@ -65,22 +81,6 @@ async def _uploaded(parts: Parts, key_id: str, upload_id: str) -> bytearray:
         message = "This key has no such upload: it may be used, expired, not yet put, or not of the size declared."
         raise Refusal("upload_not_found", f"{message} POST /v1/uploads makes a new one.", "upload")
     return content
-
-
-async def _receive(exchange: Exchange) -> bytes | bytearray:
-    content = bytearray()
-    while True:
-        message = await exchange.receive()
-        if message["type"] == "http.disconnect":
-            raise CallerLeft
-        chunk: bytes = message.get("body", b"")
-        if len(content) + len(chunk) > MAX_BODY_BYTES:
-            raise too_large()
-        if not content and not message.get("more_body"):
-            return chunk
-        content += chunk
-        if not message.get("more_body"):
-            return content
 
 
 def _inflate(compressed: bytes | bytearray, encoding: str) -> bytearray:

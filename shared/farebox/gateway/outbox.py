@@ -31,7 +31,8 @@ class Outbox:
         self._sent = asyncio.Event()
         self._last_frame_at = self._loop.time()
         self._heartbeat = self._loop.call_later(exchange.host.heartbeat_seconds, self._beat)
-        self._writer: asyncio.Task[None] | None = None  # Only while the caller is behind.
+        self._writer: asyncio.Task[None] | None = None
+        self.is_behind = False  # The writer is waiting on the caller, and frames queue up.
         self.has_dropped = False  # The caller fell too far behind, and has lost frames.
         self._begin(exchange.start(status, headers))
 
@@ -52,12 +53,8 @@ class Outbox:
             self._grace.cancel()
             self._grace = None
 
-    @property
-    def is_full(self) -> bool:
-        return self._backlog_bytes > _MAX_BACKLOG_BYTES
-
     async def make_room(self) -> None:
-        while self.is_full:
+        while self._backlog_bytes > _MAX_BACKLOG_BYTES:
             self._sent.clear()
             try:
                 await asyncio.wait_for(self._sent.wait(), _STALL_SECONDS)
@@ -89,7 +86,7 @@ class Outbox:
     def _enqueue(self, frame: bytes) -> None:
         self._latest = frame
         self._last_frame_at = self._loop.time()
-        if self._writer:
+        if self.is_behind:
             self._frames.append(frame)
             self._backlog_bytes += len(frame)
         else:
@@ -100,6 +97,7 @@ class Outbox:
         steps = sending.__await__()
         for awaited in steps:
             self._writer = self._loop.create_task(self._catch_up(_resumed(steps, awaited)))
+            self.is_behind = True
             break
 
     def _beat(self) -> None:
@@ -123,7 +121,7 @@ class Outbox:
             self._sent.set()
             more = bool(frames) or not self._is_closed
             await self._send({"type": "http.response.body", "body": b"".join(batch), "more_body": more})
-        self._writer = None
+        self.is_behind = False
 
 
 @types.coroutine

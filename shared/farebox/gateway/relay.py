@@ -74,7 +74,8 @@ async def relay_stream(generation: Generation, answer: Answer) -> None:
     try:
         is_whole = False
         try:
-            is_whole = await stream.pump(answer)
+            # In a task of its own, a chunk resumes one coroutine and not every one between here and the server.
+            is_whole = await asyncio.create_task(stream.pump(answer))
         finally:
             await stream.end(is_whole)
         error = Refusal("stream_interrupted", _INTERRUPTED).envelope(exchange.request_id)
@@ -103,7 +104,7 @@ class _Stream:
                     self._pass_on(chunk)
                     if reply.closed:
                         break
-                    if self.outbox.is_full:
+                    if self.outbox.is_behind:
                         await self.outbox.make_room()
                     chunk = await answer.read()
             if reply.closed:

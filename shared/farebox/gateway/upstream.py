@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from typing import Protocol
 
 import aiohttp
 from aiohttp.http_exceptions import HttpProcessingError
+from yarl import URL
 
 from farebox.gateway.host import Host
 from farebox.wire.members import Bytes
@@ -86,7 +88,7 @@ class HttpUpstream:
             try:
                 data = b"".join(pieces) if size <= _PIECE_BYTES else _sliced(pieces)
                 async with asyncio.timeout(self._host.provider_silence_seconds):
-                    response = await self._http.post(url, data=data, headers=headers, allow_redirects=False)
+                    response = await self._http.post(_parsed(url), data=data, headers=headers, allow_redirects=False)
             except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
                 raise ConnectionLost(type(error).__name__) from None
             except (aiohttp.ClientError, HttpProcessingError) as error:
@@ -96,6 +98,9 @@ class HttpUpstream:
             else:
                 self._has_pool = True
                 return _HttpAnswer(response, self._host.provider_silence_seconds)
+
+
+_parsed = lru_cache(maxsize=1024)(URL)
 
 
 async def _sliced(pieces: list[Bytes]) -> AsyncIterator[memoryview]:

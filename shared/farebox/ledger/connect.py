@@ -42,8 +42,8 @@ class HttpDynamo:
         body = msgspec.json.encode(request)
         try:
             headers = self._signer.headers(operation, body)
-            async with self._http.post(self._url, data=body, headers=headers, allow_redirects=False) as response:
-                content = await response.read()
+            response = await self._http.post(self._url, data=body, headers=headers, allow_redirects=False)
+            content = await response.read()  # This gives the connection back, or closes it on a failure.
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, BotoCoreError) as error:
             raise Busy(f"cannot reach DynamoDB: {error}") from None
         except (aiohttp.ClientError, TimeoutError) as error:

@@ -25,7 +25,7 @@ class _Auth(SigV4Auth):
 
 
 class _Template:
-    """A signed call with an empty body. Another body changes only the canonical request's last line."""
+    """A signed call with an empty body. Another body changes only the hash that ends each text to be signed."""
 
     def __init__(self, credentials: Credentials, region: str, endpoint: str, operation: str) -> None:
         headers = {"Content-Type": "application/x-amz-json-1.0", "X-Amz-Target": f"DynamoDB_20120810.{operation}"}
@@ -36,9 +36,10 @@ class _Template:
         self._authorization = self._headers["Authorization"].rpartition("=")[0] + "="
         del self._request.headers["Authorization"]
         self._canonical = self._auth.canonical_request(self._request).removesuffix(EMPTY_SHA256_HASH)
+        self._scope = self._auth.string_to_sign(self._request, "").removesuffix(EMPTY_SHA256_HASH)
 
     def headers(self, body: bytes) -> dict[str, str]:
-        text = self._auth.string_to_sign(self._request, self._canonical + sha256(body).hexdigest())
+        text = self._scope + sha256((self._canonical + sha256(body).hexdigest()).encode()).hexdigest()
         return self._headers | {"Authorization": self._authorization + self._auth.signature(text, self._request)}
 
 

@@ -13,6 +13,9 @@ _NOT_TEXT = frozenset(
 )
 
 
+_BATCH_BYTES = 4096
+
+
 class _Choice(msgspec.Struct, gc=False):
     delta: Any = None
     message: Any = None
@@ -27,15 +30,27 @@ _decode_any = msgspec.json.Decoder(float_hook=Decimal).decode
 
 class Output:
     def __init__(self) -> None:
-        self.text_bytes = 0
+        self._counted_bytes = 0
+        # Counted in batches: a process that has just woken for one chunk runs this much more slowly.
+        self._uncounted: list[Any] = []
+        self._uncounted_bytes = 0
         self.finishes = 0  # One for each choice that has given its finish reason.
         self._items: list[Any] = []
+
+    @property
+    def text_bytes(self) -> int:
+        if self._uncounted:
+            self._count()
+        return self._counted_bytes
+
+    def add_unread(self, size: int) -> None:
+        self._counted_bytes += size
 
     def add_choices(self, raw: Raw) -> Any:
         """Returns the usage that some providers put in a choice."""
         usage = None
         for choice in self._decode(raw, _decode_choices) or ():
-            self.text_bytes += _text_bytes(choice.delta or choice.message)
+            self._uncounted.append(choice.delta or choice.message)
             if choice.finish_reason:
                 self.finishes += 1
                 usage = choice.usage
@@ -45,7 +60,7 @@ class Output:
         delta = self._decode(raw)
         if type(delta) is dict and str(delta.get("type")).endswith("_tool_result"):
             return  # What a server tool fetched is input, not output.
-        self.text_bytes += _text_bytes(delta)
+        self._uncounted.append(delta)
         if type(delta) is dict and delta.get("stop_reason"):
             self.finishes += 1
 
@@ -57,7 +72,7 @@ class Output:
         items = self._decode(raw)
         if items and type(items) is list:
             self._items = _tool_calls(items)
-            self.text_bytes = max(self.text_bytes, _text_bytes(items))
+            self._counted_bytes = max(self.text_bytes, _text_bytes(items))
 
     def calls(self) -> dict[str, int]:
         """Responses items that carry a fee. Opening a page has none, and a container is paid for once."""
@@ -72,11 +87,18 @@ class Output:
             "image_generation": sum(item["type"] == "image_generation_call" for item in self._items),
         }
 
+    def _count(self) -> None:
+        self._counted_bytes += _text_bytes(self._uncounted)
+        self._uncounted, self._uncounted_bytes = [], 0
+
     def _decode(self, raw: Raw, decode: Callable[[Raw], Any] = _decode_any) -> Any:
+        self._uncounted_bytes += len(raw)
+        if self._uncounted_bytes > _BATCH_BYTES:
+            self._count()
         try:
             return decode(raw)
         except (ValueError, ArithmeticError):
-            self.text_bytes += len(raw)
+            self.add_unread(len(raw))
             return None
 
 
@@ -86,14 +108,18 @@ def _tool_calls(items: list[Any]) -> list[Any]:
     return [call | {"result": None} for call in calls if call.get("status") != "failed"]
 
 
-def _text_bytes(value: Any) -> int:
-    if type(value) is str:
-        return len(value) if value.isascii() else len(value.encode())
+def _text_bytes(values: list[Any]) -> int:
+    """With no recursion, since a caller can ask for output nested as deeply as the decoder allows."""
     size = 0
-    if type(value) is dict:
-        for name, member in value.items():
-            if member and name not in _NOT_TEXT:
-                size += _text_bytes(member)
-    elif type(value) is list:
-        size = sum(map(_text_bytes, value))
+    pending = list(values)
+    while pending:
+        value = pending.pop()
+        if type(value) is str:
+            size += len(value) if value.isascii() else len(value.encode())
+        elif type(value) is dict:
+            for name, member in value.items():
+                if member and name not in _NOT_TEXT:
+                    pending.append(member)
+        elif type(value) is list:
+            pending += value
     return size

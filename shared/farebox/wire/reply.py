@@ -137,7 +137,7 @@ class Reply:
         except (ValueError, ArithmeticError, TooManyMembers):
             return original, None
         except RecursionError:
-            self._output.text_bytes += len(data)  # A caller can ask for deep output, and must not get it free.
+            self._output.add_unread(len(data))  # A caller can ask for deep output, and must not get it free.
             return original, None
 
     def _take(self, payload: _Payload) -> list[Raw]:

@@ -15,7 +15,8 @@ class FrameSplitter:
 
     def feed(self, chunk: bytes) -> list[bytes]:
         if not self._partial and chunk.endswith(b"\n\n") and b"\r" not in chunk:
-            return [frame + b"\n\n" for frame in chunk[:-2].split(b"\n\n")]
+            frames = chunk[:-2].split(b"\n\n")
+            return [chunk] if len(frames) == 1 else [frame + b"\n\n" for frame in frames]
         partial = self._partial
         searched = max(0, len(partial) - 3)
         partial += chunk

@@ -48,7 +48,7 @@ def merge(earlier: Json, later: Json) -> None:
 
 def has_counts(usage: Json) -> bool:
     names = ("prompt_tokens", "input_tokens", "completion_tokens", "output_tokens", "total_tokens")
-    return any(type(usage[name]) is int or _number(usage[name]) is not None for name in names if name in usage)
+    return any(type(usage[name]) is int or _number(usage[name]) is not None for name in usage.keys() & names)
 
 
 def read_usage(protocol: Protocol, usage: Json, tool_usage: Json, seen_calls: dict[str, int], tier: Any) -> Usage:
