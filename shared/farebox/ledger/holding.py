@@ -130,5 +130,6 @@ async def _take(store: Store, purse: Purse, nanos: int | None, build: Callable[.
 
 async def _release(store: Store, placed: Event) -> None:
     released = Hold(placed, 0).end(events.RELEASED, store.now_ms(), reason=events.NOT_ADMITTED)
-    await store.append(released)
-    await settle_now(store, released)  # So that the request rates get their unit back while it still matters.
+    # After a long pause an expiry may have taken its place, and only the event in the Ledger may be applied.
+    if ending := released if await store.append(released) else await store.event(released.account, released.entry):
+        await settle_now(store, ending)  # So that the request rates get their unit back while it still matters.
