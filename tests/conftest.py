@@ -1,6 +1,7 @@
 """Fixtures for the whole suite. Tests share one cloud, pump, provider and gateway, but not an account."""
 
 import os
+import signal
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -23,6 +24,8 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     """No test may reach a real account or provider, whatever the shell has set."""
+    # A suite started in the background ignores Ctrl-C, and its children, which some tests interrupt, would too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     leave_real_aws()
     for name in list(os.environ):
         if name.startswith(("FAREBOX_", "OPENAI_", "ANTHROPIC_")) or name.endswith("_API_KEY"):

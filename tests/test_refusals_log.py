@@ -61,7 +61,7 @@ def test_refusals_are_found_by_account_key_time_and_request_newest_first(log):
 
 
 def test_terminal_escapes_in_the_log_stay_text(log):
-    printed = run_cli("refusals", "--since", "5min").stdout
+    printed = run_cli("refusals", "--since", iso(NOW_MS - 5 * 60_000)).stdout
     assert "402 insufficient_credit" in printed and "1 \\x1b[2J" in printed
 
 
