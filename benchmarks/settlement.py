@@ -5,6 +5,7 @@ import time
 from http.client import HTTPConnection
 
 import msgspec
+
 from farebox.handlers import settle
 
 _POLL_SECONDS = 0.02
