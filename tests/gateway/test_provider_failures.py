@@ -1,12 +1,15 @@
 """A provider's refusals are relayed, its failures are named, and neither is charged."""
 
 import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.support.catalog import PROVIDER_KEY, STANDARD_CHARGE_USD
+from tests.support.catalog import PROVIDER_KEY, STANDARD_CHARGE_USD, standard_catalog
 from tests.support.provider import RESET, Reply, Stall
-from tests.support.requests import CHAT, COUNT_TOKENS, body_for, chat, completion, error_of
+from tests.support.requests import CHAT, COUNT_TOKENS, DONE, body_for, chat, completion, error_of, usage_chunk
 
 
 def test_refusals_failures_and_token_counts_leave_credit_unchanged(gateway, provider, account):
@@ -98,6 +101,29 @@ def test_a_200_that_tells_nothing_is_relayed_and_raises_a_metric(gateway, provid
     provider.script(Reply(b"<html>"))
     response = gateway.call(CHAT, chat(), key=account.key)
     assert (response.body, logged(gateway, response)["UnbilledCalls"], account.charges()) == (b"<html>", [1], [])
+
+
+class ClosingProvider(BaseHTTPRequestHandler):
+    """As llama.cpp does, it offers to keep the connection, and closes it a moment after a stream."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        body = usage_chunk() + DONE
+        self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")
+        self.wfile.write(b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body))
+        time.sleep(0.1)
+        self.close_connection = True
+
+
+def test_a_connection_that_closes_just_after_a_stream_is_not_used_again(start_gateway, account):
+    with ThreadingHTTPServer(("127.0.0.1", 0), ClosingProvider) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        gateway = start_gateway(standard_catalog(f"http://127.0.0.1:{server.server_port}"))
+        statuses = [gateway.call(CHAT, chat(stream=True), key=account.key).status for _ in range(4)]
+        server.shutdown()
+    assert (statuses, account.charges()) == ([200] * 4, [STANDARD_CHARGE_USD] * 4)
 
 
 def logged(gateway, response):

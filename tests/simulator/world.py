@@ -91,6 +91,7 @@ class World:
         await asyncio.sleep(5)
         self.network.fault_rate = 0
         await self._until_still()
+        await asyncio.sleep(max(0, self.network.down_until - self.loop.time()))  # An outage may outlast the traffic.
         await self.repairs.recover()
         self._keep_sweeping()
         await self._until_still()

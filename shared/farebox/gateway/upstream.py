@@ -16,6 +16,7 @@ from farebox.wire.members import Bytes
 _CONNECT_SECONDS = 10
 _PIECE_BYTES = 1 << 18
 _DEAD_CONNECTION_SECONDS = 1
+_REST_SECONDS = 0.5
 
 
 class ConnectionLost(Exception):
@@ -34,6 +35,16 @@ class Answer(Protocol):
 
 class Upstream(Protocol):
     async def post(self, url: str, headers: list[tuple[str, str]], pieces: list[Bytes]) -> Answer: ...
+
+
+class _Response(aiohttp.ClientResponse):
+    """Some servers close the connection just after a stream without saying so, and a request sent on it is lost."""
+
+    def _release_connection(self) -> None:
+        if self._connection and self._headers and "event-stream" in self._headers.get("content-type", ""):
+            self._loop.call_later(_REST_SECONDS, super()._release_connection)
+        else:
+            super()._release_connection()
 
 
 class _HttpAnswer:
@@ -115,6 +126,7 @@ async def open_upstream(host: Host) -> AsyncIterator[Upstream]:
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
         timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
+        response_class=_Response,
         cookie_jar=aiohttp.DummyCookieJar(),  # A cookie would tie one caller's request to another's.
         headers={"User-Agent": "farebox", "Accept-Encoding": "identity", "Content-Type": "application/json"},
     ) as http:
