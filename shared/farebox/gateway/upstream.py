@@ -126,7 +126,8 @@ async def open_upstream(host: Host) -> AsyncIterator[Upstream]:
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
         timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
-        response_class=_Response,
+        # On Lambda one request runs at a time, on at most one pooled connection, and `post` replaces a dead one.
+        response_class=aiohttp.ClientResponse if host.is_lambda else _Response,
         cookie_jar=aiohttp.DummyCookieJar(),  # A cookie would tie one caller's request to another's.
         headers={"User-Agent": "farebox", "Accept-Encoding": "identity", "Content-Type": "application/json"},
     ) as http:
