@@ -41,7 +41,9 @@ class _Response(aiohttp.ClientResponse):
     """Some servers close the connection just after a stream without saying so, and a request sent on it is lost."""
 
     def _release_connection(self) -> None:
-        if self._connection and self._headers and "event-stream" in self._headers.get("content-type", ""):
+        if self._connection is None or self._headers is None:
+            return  # A body that comes with its head ends before the head is read. `close` comes back here.
+        if "event-stream" in self._headers.get("content-type", ""):
             self._loop.call_later(_REST_SECONDS, super()._release_connection)
         else:
             super()._release_connection()
