@@ -6,7 +6,7 @@ from http.client import HTTPConnection
 
 import msgspec
 
-from farebox.handlers import settle
+from farebox.workers.handlers import settle
 
 _POLL_SECONDS = 0.02
 

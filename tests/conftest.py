@@ -52,8 +52,8 @@ def cloud():
 
 @pytest.fixture(scope="session")
 def session_pump(cloud):
-    from farebox import handlers
     from farebox.local.pump import Pump
+    from farebox.workers import handlers
 
     pump = Pump(cloud, handlers.settle, handlers.sweep, sweep_seconds=None)
     pump.start()

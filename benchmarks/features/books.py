@@ -5,18 +5,19 @@ from decimal import Decimal
 from benchmarks.features.rows import expect
 from benchmarks.provider import USAGE
 from benchmarks.stack import CHARGE_USD
-from farebox.catalog.bill import MILLION, Bill, Line
-from farebox.ledger import events, streams
+from farebox.dynamo.protocol import Item
 from farebox.ledger.callers import Callers
-from farebox.ledger.clock import DAY_MS, system_ms, window_start
-from farebox.ledger.dynamo import Item
 from farebox.ledger.ending import record_end
 from farebox.ledger.holding import Hold, place_hold
-from farebox.ledger.keys import hash_of
+from farebox.ledger.rules import events
+from farebox.ledger.rules.clock import DAY_MS, system_ms, window_start
+from farebox.ledger.rules.keys import hash_of
 from farebox.ledger.store import Store
 from farebox.money import to_nanos
 from farebox.operations import accounts, credit, keys
 from farebox.operations.terms import Amendment
+from farebox.pricing.bill import MILLION, Bill, Line
+from farebox.workers import streams
 from tests.memory_table import MemoryDynamo
 
 ACCOUNT = "acme"

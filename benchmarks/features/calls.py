@@ -14,7 +14,7 @@ from benchmarks.features.catalogs import MODEL, PROFILE, UPSTREAM_MODEL
 from benchmarks.features.rows import expect
 from benchmarks.features.surroundings import Script
 from benchmarks.stack import CHARGE_USD
-from farebox.gateway.content import zstd
+from farebox.gateway.http.content import zstd
 from farebox.local.replies import PROTOCOLS, Answer
 
 Json = dict[str, Any]

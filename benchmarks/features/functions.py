@@ -14,7 +14,7 @@ from benchmarks.features.requests import Send, billed
 from benchmarks.features.rows import Row, Sample, each_size, expect
 from benchmarks.processes import Process
 from benchmarks.stack import CHARGE_USD
-from farebox.ledger.clock import HOLD_LIFETIME_MS, system_ms
+from farebox.ledger.rules.clock import HOLD_LIFETIME_MS, system_ms
 from tests.support.function_url import url_event
 
 _REQUESTS_PER_ACCOUNT = 10

@@ -16,7 +16,7 @@ from benchmarks.features.books import Books
 from benchmarks.features.calls import Call
 from benchmarks.features.rows import Row, Sample, each_size, expect
 from benchmarks.processes import Failure, Process
-from farebox.ledger.terms import MAX_OPEN_HOLDS
+from farebox.ledger.rules.terms import MAX_OPEN_HOLDS
 from farebox.operations.terms import Amendment
 
 _CHAT = "/v1/chat/completions"

@@ -3,7 +3,7 @@
 import os
 
 from farebox.catalog import load_catalog
-from farebox.gateway.server import serve
+from farebox.gateway.http.server import serve
 from functions.settings import require_settings
 
 require_settings("FAREBOX_CATALOG", "AWS_LWA_PORT")

@@ -1,4 +1,4 @@
-from farebox.handlers import settle as handler
+from farebox.workers.handlers import settle as handler
 from functions.settings import require_settings
 
 __all__ = ["handler"]

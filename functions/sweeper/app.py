@@ -1,4 +1,4 @@
-from farebox.handlers import sweep as handler
+from farebox.workers.handlers import sweep as handler
 from functions.settings import require_settings
 
 __all__ = ["handler"]

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from farebox.dynamo.expressions import Update
+from farebox.dynamo.protocol import ConditionFailed, Item
 from farebox.errors import Unavailable
-from farebox.ledger.dynamo import ConditionFailed, Item
 from farebox.ledger.store import Store
-from farebox.ledger.update import Update
 
 if TYPE_CHECKING:
     from botocore.response import StreamingBody

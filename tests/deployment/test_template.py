@@ -5,7 +5,7 @@ import re
 import pytest
 
 from farebox.cli.target import _OUTPUTS
-from farebox.ledger.clock import LONGEST_REQUEST_MS
+from farebox.ledger.rules.clock import LONGEST_REQUEST_MS
 from tests.deployment.deployed import FUNCTIONS
 from tests.deployment.stack import Stack
 from tests.deployment.tools import sam

@@ -6,11 +6,11 @@ from dataclasses import replace
 from uuid import uuid4
 
 from farebox.ledger.callers import Callers
-from farebox.ledger.clock import system_ms
 from farebox.ledger.connect import open_store
 from farebox.ledger.ending import expire
 from farebox.ledger.holding import place_hold
-from farebox.ledger.keys import hash_of
+from farebox.ledger.rules.clock import system_ms
+from farebox.ledger.rules.keys import hash_of
 from tests.deployment.deployed import VAULT_MODEL
 from tests.support.catalog import MODEL
 from tests.support.function_url import url_event

@@ -7,9 +7,9 @@ from pathlib import Path
 import boto3
 import pytest
 
-from farebox import handlers
-from farebox.ledger.events import SCHEMA_VERSION
+from farebox.ledger.rules.events import SCHEMA_VERSION
 from farebox.local.cloud import Cloud
+from farebox.workers import handlers
 from tests.formats.write import ACCOUNT, SECRETS
 from tests.support.cli import run_cli
 from tests.support.requests import CHAT, chat

@@ -13,14 +13,14 @@ from random import Random
 
 from farebox.catalog import build_catalog
 from farebox.gateway.app import handle
-from farebox.gateway.parts import Parts
-from farebox.ledger import streams
-from farebox.ledger.clock import DAY_MS, HOLD_LIFETIME_MS, ms_of
+from farebox.gateway.services import Services
+from farebox.ledger.rules.clock import DAY_MS, HOLD_LIFETIME_MS, ms_of
 from farebox.ledger.store import Store
-from farebox.ledger.sweeper import sweep
 from farebox.operations import accounts, credit, keys, repair
+from farebox.operations.parsing import parse_limits
 from farebox.operations.terms import Amendment, amend
-from farebox.operations.typed import parse_limits
+from farebox.workers import streams
+from farebox.workers.sweeper import sweep
 from tests.memory_table import MemoryDynamo
 from tests.support.catalog import standard_catalog
 from tests.support.requests import CHAT, STANDARD_USAGE, chat, completion
@@ -52,7 +52,7 @@ async def write_tables():
     dynamo, provider = MemoryDynamo(), Provider()
     store = Store(dynamo, *TABLES.values(), lambda: now_ms, Random(1))
     catalog = "markup_percent = 10\n" + standard_catalog("http://127.0.0.1") + '[aliases]\nsmall = "fake/small"'
-    parts = Parts(build_catalog(tomllib.loads(catalog)), store, provider)
+    services = Services(build_catalog(tomllib.loads(catalog)), store, provider)
 
     async def settle():
         while records := dynamo.take_records(store.state) + dynamo.take_records(store.ledger):
@@ -75,7 +75,7 @@ async def write_tables():
             "headers": [(b"x-api-key", SECRETS[key].encode())],
         }
         request = {"type": "http.request", "body": json.dumps(chat(model="small")).encode()}
-        await handle(parts, scope, lambda: asyncio.sleep(0, request), lambda message: asyncio.sleep(0))
+        await handle(services, scope, lambda: asyncio.sleep(0, request), lambda message: asyncio.sleep(0))
 
     caps = {"spend_cap": parse_limits("spend_cap", ["5/hour"]), "requests": parse_limits("requests", ["60/minute"])}
     await accounts.create_account(store, ACCOUNT, Amendment(caps, Decimal(2), low_balance_usd=Decimal(1)))

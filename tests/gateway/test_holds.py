@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from farebox.catalog import build_catalog
-from farebox.catalog.bill import make_bill
-from farebox.catalog.hold import output_ceiling, quote
+from farebox.pricing.bill import make_bill
+from farebox.pricing.hold import output_ceiling, quote
 from farebox.wire.body import Body
 from farebox.wire.demand import FIELDS_READ, read_demand
 from farebox.wire.protocols import CHAT as CHAT_PROTOCOL

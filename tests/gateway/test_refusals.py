@@ -9,8 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from farebox.gateway.content import zstd
-from farebox.ledger.keys import hash_of
+from farebox.gateway.http.content import zstd
+from farebox.ledger.rules.keys import hash_of
 from farebox.wire.demand import FIELDS_READ
 from tests.support.accounts import Account
 from tests.support.catalog import MODEL, standard_catalog

@@ -6,8 +6,8 @@ from decimal import Decimal
 
 import pytest
 
-from farebox.ledger.clock import HOLD_LIFETIME_MS
-from farebox.ledger.sweeper import sweep
+from farebox.ledger.rules.clock import HOLD_LIFETIME_MS
+from farebox.workers.sweeper import sweep
 from tests.support.catalog import STANDARD_CHARGE_USD
 from tests.support.cli import run_cli
 from tests.support.ledger import TableProxy, later

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from farebox import handlers
+from farebox.workers import handlers
 from tests.support.accounts import tables
 from tests.support.catalog import STANDARD_CHARGE_USD
 from tests.support.cli import run_cli

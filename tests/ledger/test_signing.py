@@ -8,7 +8,7 @@ from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
-from farebox.ledger.signing import Signer
+from farebox.dynamo.signing import Signer
 
 
 @pytest.mark.parametrize("token", [None, "session=token"])

@@ -9,8 +9,8 @@ from random import Random
 
 import pytest
 
-from farebox.ledger.clock import HOLD_LIFETIME_MS
-from farebox.ledger.sweeper import sweep
+from farebox.ledger.rules.clock import HOLD_LIFETIME_MS
+from farebox.workers.sweeper import sweep
 from tests.support.catalog import STANDARD_CHARGE_USD
 from tests.support.cli import run_cli
 from tests.support.ledger import TableProxy, later

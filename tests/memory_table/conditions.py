@@ -5,7 +5,7 @@ from base64 import b64decode
 from collections.abc import Callable
 from functools import lru_cache
 
-from farebox.ledger.dynamo import Item
+from farebox.dynamo.protocol import Item
 
 from .syntax import CACHED_EXPRESSIONS, Expression, Names, Operand, Parser, reader
 from .values import ORDERED_KINDS, SET_KINDS, Value, in_order

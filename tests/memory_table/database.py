@@ -6,7 +6,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from functools import cache, partial
 
-from farebox.ledger.dynamo import Item, error_of
+from farebox.dynamo.protocol import Item, error_of
 from farebox.local.template import table_definitions
 
 from .errors import Invalid, Refusal, Unmet

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from farebox.ledger.dynamo import Item
+from farebox.dynamo.protocol import Item
 
 from .conditions import KeyTerm, compile_condition, compile_key_condition
 from .errors import Invalid

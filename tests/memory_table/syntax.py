@@ -11,7 +11,7 @@ from functools import lru_cache
 from importlib.metadata import distribution
 from typing import Any
 
-from farebox.ledger.dynamo import Item
+from farebox.dynamo.protocol import Item
 
 from .errors import Invalid
 from .values import MAX_DEPTH, Path, Value, checked_item, find, text_bytes

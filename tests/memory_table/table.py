@@ -7,7 +7,7 @@ from zlib import crc32
 
 from sortedcontainers import SortedList  # type: ignore[import-untyped]
 
-from farebox.ledger.dynamo import Item
+from farebox.dynamo.protocol import Item
 
 from .errors import Invalid
 from .usage import Usage

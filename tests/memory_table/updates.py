@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from farebox.ledger.dynamo import Item
+from farebox.dynamo.protocol import Item
 
 from .errors import Invalid
 from .syntax import CACHED_EXPRESSIONS, Expression, Names, Operand, Parser, reader

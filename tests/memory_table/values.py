@@ -5,7 +5,7 @@ from base64 import b64decode
 from decimal import Context, Decimal
 from typing import Any
 
-from farebox.ledger.dynamo import Item
+from farebox.dynamo.protocol import Item
 
 from .errors import Invalid
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from farebox.ledger.dynamo import Item
+from farebox.dynamo.protocol import Item
 
 from .conditions import compile_condition
 from .errors import Invalid, Unmet

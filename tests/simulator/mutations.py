@@ -3,8 +3,8 @@
 An edit is a file in the package, a text that it has exactly once, and what replaces that.
 """
 
-_HOLDING, _UPDATES, _ENDING = "ledger/holding.py", "ledger/purse_updates.py", "ledger/ending.py"
-_VERIFY, _REBUILD, _SWEEPER = "ledger/verify.py", "ledger/rebuild.py", "ledger/sweeper.py"
+_HOLDING, _UPDATES, _ENDING = "ledger/holding.py", "ledger/rules/purse_updates.py", "ledger/ending.py"
+_VERIFY, _REBUILD, _SWEEPER = "ledger/repair/verify.py", "ledger/repair/rebuild.py", "workers/sweeper.py"
 
 MUTATIONS = {
     # A hold write is never sent twice.
@@ -55,31 +55,31 @@ MUTATIONS = {
     "durable-not-logged": [(_ENDING, "UNRECORDED: msgspec.to_builtins(event), ", "")],
     "deadline-missing": [("gateway/generation.py", "asyncio.timeout(seconds)", "asyncio.timeout(None)")],
     "deadline-waits-for-caller": [
-        ("gateway/outbox.py", "_MAX_BACKLOG_BYTES = 32 << 20", "_MAX_BACKLOG_BYTES = 0"),
+        ("gateway/http/outbox.py", "_MAX_BACKLOG_BYTES = 32 << 20", "_MAX_BACKLOG_BYTES = 0"),
         (
             "gateway/relay.py",
             "await stream.end(is_whole)",
             "await stream.outbox.make_room()\n            await stream.end(is_whole)",
         ),
-        ("gateway/outbox.py", "_STALL_SECONDS = 30", "_STALL_SECONDS = None"),
+        ("gateway/http/outbox.py", "_STALL_SECONDS = 30", "_STALL_SECONDS = None"),
     ],
     "deadline-passed-in-a-pause": [("gateway/generation.py", "if seconds <= 0:", "if False:")],
     # Settlement requires the hold, and is never refused.
     "settlement-without-hold": [(_UPDATES, 'update.conditions.append(f"attribute_exists({path})")', "pass")],
     "settlement-drops-batch": [("ledger/settlement.py", "purse = Purse.from_item(failure.item)", "return purse")],
     "settlement-capped-at-hold": [
-        ("ledger/purse.py", "counted = charge if", "counted = min(charge, hold or charge) if")
+        ("ledger/rules/purse.py", "counted = charge if", "counted = min(charge, hold or charge) if")
     ],
     "settlement-of-overrun-waits": [(_ENDING, "await settle_now(store, winner)", "pass")],
     "usage-counted-twice": [
         (
-            "ledger/rollups.py",
+            "ledger/usage/rollups.py",
             "new=[marker(event.id) for event in events]",
             "puts=[marker(event.id) for event in events]",
         ),
     ],
     # Expiry is an end event, and comes only after the longest request.
-    "expiry-early": [("ledger/clock.py", "LONGEST_REQUEST_MS + 120_000", "LONGEST_REQUEST_MS // 2")],
+    "expiry-early": [("ledger/rules/clock.py", "LONGEST_REQUEST_MS + 120_000", "LONGEST_REQUEST_MS // 2")],
     "expiry-without-event": [
         (
             _ENDING,
@@ -123,7 +123,7 @@ MUTATIONS = {
     ],
     "late-applied-by-stream": [
         (
-            "ledger/streams.py",
+            "workers/streams.py",
             "        if event.type in END_TYPES:\n",
             "        if event.type in END_TYPES or event.number:\n",
         ),
@@ -137,11 +137,11 @@ MUTATIONS = {
     "window-roll-unconditional": [(_UPDATES, 'update.require(window, "<", start_ms)', "pass")],
     "window-not-required": [(_UPDATES, 'update.require(window, "=", meter.window_ms)', "pass")],
     "window-not-rolled-by-charge": [
-        ("ledger/purse.py", "meter.rolled(at_ms, after.held) if meter.is_money else meter for", "meter for"),
+        ("ledger/rules/purse.py", "meter.rolled(at_ms, after.held) if meter.is_money else meter for", "meter for"),
     ],
     "window-ahead-is-charged": [
         (
-            "ledger/purse.py",
+            "ledger/rules/purse.py",
             "window_start(limit.period, at_ms) == self.window_ms",
             "window_start(limit.period, at_ms) <= self.window_ms",
         ),
@@ -157,7 +157,7 @@ MUTATIONS = {
     "verify-ignores-hold-number": [(_VERIFY, "charge.stamp.number <= actual.hold_count and charge.id", "charge.id")],
     "verify-ignores-open-holds": [(_VERIFY, " and charge.id not in actual.holds", "")],
     "verify-ignores-change-number": [
-        ("ledger/history.py", "in self.amounts if number <= last_change", "in self.amounts")
+        ("ledger/repair/history.py", "in self.amounts if number <= last_change", "in self.amounts")
     ],
     "verify-reads-ledger-first": [
         (_VERIFY, "    history = await read_history(store, account)\n", ""),
@@ -177,8 +177,8 @@ MUTATIONS = {
     "rebuild-writes-unguarded": [
         (_REBUILD, 'guard.require("frozen", "=", self.marker.id)', 'guard.require("pk", "<>", self.marker.id)'),
     ],
-    "rebuild-strands-unseen-hold": [("ledger/streams.py", "await expire_placed(store, placed)", "pass")],
+    "rebuild-strands-unseen-hold": [("workers/streams.py", "await expire_placed(store, placed)", "pass")],
     "rebuild-forgets-requests": [
-        ("ledger/history.py", "meter.room -= sum(ms >= meter.window_ms for ms in times_ms)", "pass")
+        ("ledger/repair/history.py", "meter.room -= sum(ms >= meter.window_ms for ms in times_ms)", "pass")
     ],
 }

@@ -3,7 +3,7 @@
 from contextvars import ContextVar
 from functools import partial
 
-from farebox.ledger.dynamo import Busy, OutcomeUnknown, TableError, error_of
+from farebox.dynamo.protocol import Busy, OutcomeUnknown, TableError, error_of
 from tests.memory_table import MemoryDynamo
 
 LEDGER, STATE = "LedgerTable", "StateTable"

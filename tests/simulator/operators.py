@@ -4,7 +4,7 @@ import asyncio
 from decimal import Decimal
 from typing import NamedTuple
 
-from farebox.ledger.terms import Limit
+from farebox.ledger.rules.terms import Limit
 from farebox.operations import accounts, credit, keys
 from farebox.operations.terms import Amendment, amend
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from farebox.gateway.upstream import ConnectionLost
+from farebox.providers.client import ConnectionLost
 
 from .network import REQUEST
 

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from zlib import crc32
 
-from farebox.ledger import streams
+from farebox.workers import streams
 
 _SHARDS = 2
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from farebox.gateway.app import handle
-from farebox.gateway.parts import Parts
+from farebox.gateway.services import Services
 
 from .audit.periods import PERIODS, next_window
 from .audit.request import MESSAGES, Request
@@ -22,13 +22,13 @@ class Traffic:
         self._gateways = [None] * _GATEWAYS
 
     def gateway(self):
-        """A process and its parts. One that has died is replaced, with an empty cache and another clock."""
+        """A process and its services. One that has died is replaced, with an empty cache and another clock."""
         world = self._world
         place = world.random.randrange(_GATEWAYS)
         known = self._gateways[place]
         if known is None or known[0].is_dead or known[0].frozen_until > world.loop.time():
             process = world.process()
-            self._gateways[place] = process, Parts(world.catalog, world.store(process), self._provider)
+            self._gateways[place] = process, Services(world.catalog, world.store(process), self._provider)
         return self._gateways[place]
 
     async def run(self):
@@ -59,10 +59,10 @@ class Traffic:
     async def _caller(self, key, calls, free_share):
         await asyncio.sleep(self._world.random.random() ** 3)
         for _ in range(calls):
-            process, parts = self.gateway()
+            process, services = self.gateway()
             request = self._request(process, key, self._world.random.random() < free_share)
             self._world.auditor.began(request)
-            await self._world.outcome(process.start(self._send(parts, request, key.secret)))
+            await self._world.outcome(process.start(self._send(services, request, key.secret)))
             self._world.auditor.finished(request)
 
     def _request(self, process, key, is_free):
@@ -75,7 +75,7 @@ class Traffic:
         )
         return Request(process, key.account, key.id, route, body.encode(), ceiling, is_stream and not is_free, is_free)
 
-    async def _send(self, parts, request, secret):
+    async def _send(self, services, request, secret):
         world = self._world
         REQUEST.set(request)
         luck = world.random.random()
@@ -105,4 +105,4 @@ class Traffic:
             "query_string": b"",
             "headers": [(b"authorization", b"Bearer " + secret.encode())],
         }
-        await handle(parts, scope, receive, send)
+        await handle(services, scope, receive, send)

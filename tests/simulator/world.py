@@ -14,11 +14,11 @@ from unittest.mock import patch
 
 from farebox import telemetry
 from farebox.catalog.load import parse_catalog
+from farebox.dynamo.protocol import TableError
 from farebox.errors import FareboxError
-from farebox.ledger import sweeper
-from farebox.ledger.dynamo import TableError
 from farebox.ledger.store import Store
 from farebox.operations import repair
+from farebox.workers import sweeper
 
 from .audit.auditor import Auditor
 from .audit.violation import Violation

@@ -8,17 +8,18 @@ from dataclasses import replace
 from decimal import Decimal
 from unittest import mock
 
-from farebox.catalog.bill import MILLION, Bill, Line
-from farebox.ledger import events, streams
 from farebox.ledger.callers import Callers
-from farebox.ledger.clock import ms_of, system_ms
 from farebox.ledger.connect import open_store
 from farebox.ledger.ending import record_end
 from farebox.ledger.holding import place_hold
-from farebox.ledger.keys import hash_of
+from farebox.ledger.rules import events
+from farebox.ledger.rules.clock import ms_of, system_ms
+from farebox.ledger.rules.keys import hash_of
 from farebox.local.cloud import Cloud
 from farebox.money import to_usd
 from farebox.operations import accounts, credit, keys
+from farebox.pricing.bill import MILLION, Bill, Line
+from farebox.workers import streams
 
 HOLD_NANOS = 10**7
 

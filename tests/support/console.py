@@ -10,18 +10,19 @@ from dataclasses import dataclass
 from decimal import Decimal
 from urllib.parse import urlencode, urljoin
 
-from farebox.catalog.bill import MILLION, Bill, Line
 from farebox.console.server import serving
 from farebox.console.visit import Place
-from farebox.ledger import events, streams
 from farebox.ledger.callers import Callers
-from farebox.ledger.clock import ms_of
 from farebox.ledger.ending import record_end
 from farebox.ledger.holding import place_hold
-from farebox.ledger.keys import hash_of
+from farebox.ledger.rules import events
+from farebox.ledger.rules.clock import ms_of
+from farebox.ledger.rules.keys import hash_of
 from farebox.ledger.store import Store
 from farebox.money import to_nanos, to_usd
 from farebox.operations import accounts, credit, keys
+from farebox.pricing.bill import MILLION, Bill, Line
+from farebox.workers import streams
 from tests.memory_table import MemoryDynamo
 from tests.support.http import call
 

@@ -7,8 +7,8 @@ from contextlib import closing
 import aiohttp
 from aiohttp import web
 
-from farebox.ledger.clock import system_ms
 from farebox.ledger.connect import open_store
+from farebox.ledger.rules.clock import system_ms
 from farebox.local.loopback import LoopbackServer
 
 

@@ -22,7 +22,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from farebox.gateway.content import zstd
+from farebox.gateway.http.content import zstd
 from farebox.local.loopback import LoopbackServer
 from farebox.local.replies import PROTOCOLS, STREAMED_PROTOCOLS, Answer, frame
 from tests.support.waiting import wait_until

@@ -6,7 +6,7 @@ from farebox.admin import bodies
 from farebox.admin.fields import PathName, Tables
 from farebox.admin.paging import PAGE_SIZE, Cursor, PageSize, page_of, place_of
 from farebox.admin.responses import Account, Balance, Movement, Page, Resource, UnavailableAccount, UnavailableResource
-from farebox.ledger.terms import Status
+from farebox.ledger.rules.terms import Status
 from farebox.ledger.views import Json
 from farebox.money import to_nanos
 from farebox.operations import accounts, credit

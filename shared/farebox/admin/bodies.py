@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from farebox.admin.fields import MomentMs, Name, Usd
-from farebox.ledger.clock import Period
-from farebox.ledger.terms import DEFAULT_RESOURCE, MAX_OPEN_HOLDS, Limit, LimitKind
+from farebox.ledger.rules.clock import Period
+from farebox.ledger.rules.terms import DEFAULT_RESOURCE, MAX_OPEN_HOLDS, Limit, LimitKind
 from farebox.operations.terms import Amendment
 
 _LIMIT_KINDS: dict[str, LimitKind] = {"spend_caps": "spend_cap", "budgets": "budget", "rate_limits": "requests"}

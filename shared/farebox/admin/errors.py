@@ -7,8 +7,8 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
+from farebox.dynamo.protocol import TableError
 from farebox.errors import Conflict, Invalid, NotFound, Unavailable
-from farebox.ledger.dynamo import TableError
 from farebox.telemetry import log
 
 _CODES = {

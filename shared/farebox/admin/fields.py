@@ -10,7 +10,7 @@ from fastapi import Depends, Path, Request
 from pydantic import AfterValidator, PlainValidator, WithJsonSchema
 
 from farebox.errors import Invalid
-from farebox.ledger.clock import ms_of
+from farebox.ledger.rules.clock import ms_of
 from farebox.ledger.store import Store
 from farebox.operations.checks import check_text, check_usd
 

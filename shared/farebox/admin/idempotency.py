@@ -9,7 +9,7 @@ import re
 from itertools import pairwise
 
 from farebox.errors import Invalid
-from farebox.ledger.keys import SECRET_PREFIX
+from farebox.ledger.rules.keys import SECRET_PREFIX
 
 _UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-([0-9a-f])[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}", re.IGNORECASE)
 _HEX = re.compile(r"[0-9a-f]{32,256}", re.IGNORECASE)

@@ -10,7 +10,7 @@ from farebox.admin.idempotency import derive_secret
 from farebox.admin.paging import PAGE_SIZE, Cursor, PageSize, page_of, place_of
 from farebox.admin.responses import IssuedKey, Key, Page
 from farebox.errors import Conflict
-from farebox.ledger.clock import iso
+from farebox.ledger.rules.clock import iso
 from farebox.ledger.views import Json
 from farebox.operations import keys
 

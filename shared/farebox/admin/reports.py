@@ -9,8 +9,8 @@ from farebox.admin.fields import MomentMs, Name, PathName, Tables
 from farebox.admin.paging import PAGE_SIZE, Cursor, PageSize, cursor_at, page_of, place_of
 from farebox.admin.responses import Event, Page, Receipt, Usage
 from farebox.errors import Invalid
-from farebox.ledger.reports import Dimension, usage_report, usage_totals
 from farebox.ledger.store import Store
+from farebox.ledger.usage.reports import Dimension, usage_report, usage_totals
 from farebox.ledger.views import Json, event_view, receipt_view
 from farebox.operations.browse import Filter, find_generation, read_events
 

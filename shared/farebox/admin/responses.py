@@ -4,9 +4,9 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from farebox.ledger.clock import Period
-from farebox.ledger.events import Scope
-from farebox.ledger.terms import Status
+from farebox.ledger.rules.clock import Period
+from farebox.ledger.rules.events import Scope
+from farebox.ledger.rules.terms import Status
 
 _Item = TypeVar("_Item")
 

@@ -42,7 +42,7 @@ class CatalogError(Invalid):
     """`place` is the path of keys to the fault."""
 
     def __init__(self, place: Place, cause: str) -> None:
-        from farebox.catalog.explain import without_secrets
+        from farebox.catalog.diagnostics import without_secrets
 
         super().__init__(without_secrets(f"{_dotted(place)}: {cause}" if place else cause))
         self.place = place
@@ -87,7 +87,7 @@ def _parse(text: str, path: Path | str) -> dict[str, Any]:
     try:
         return tomli.loads(text, parse_float=Decimal)
     except tomli.TOMLDecodeError as error:
-        from farebox.catalog.explain import syntax_cause
+        from farebox.catalog.diagnostics import syntax_cause
 
         cause = syntax_cause(text.split("\n")[error.lineno - 1], error.msg)
         raise Invalid(f"{path}, line {error.lineno}: {cause}") from None
@@ -232,13 +232,13 @@ def _convert(table: Any, shape: type[_Shape], place: Place) -> _Shape:
     try:
         return msgspec.convert(table, shape)
     except msgspec.ValidationError:
-        from farebox.catalog.explain import shape_faults
+        from farebox.catalog.diagnostics import shape_faults
 
         raise CatalogError(*next(shape_faults(table, shape, place))) from None
 
 
 def _no_such(kind: str, name: str, names: Iterable[str], place: Place) -> CatalogError:
-    from farebox.catalog.explain import suggestion
+    from farebox.catalog.diagnostics import suggestion
 
     return CatalogError(place, f"there is no {kind} {_quoted(name)}{suggestion(name, names)}")
 

@@ -12,8 +12,8 @@ from typing import Annotated, NoReturn
 import typer
 
 from farebox.cli.output import say
+from farebox.dynamo.protocol import TableError
 from farebox.errors import FareboxError
-from farebox.ledger.dynamo import TableError
 
 # Each is the function of its name in `farebox.cli.{module}`. The summary is for the list in `farebox --help`.
 _COMMANDS = {

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from farebox.errors import Invalid
 from farebox.operations.checks import quoted
-from farebox.operations.typed import parse_usd
+from farebox.operations.parsing import parse_usd
 
 SHELL_ADVICE = "a shell drops an unquoted $ and the digit after it, so leave the $ out or use single quotes"
 

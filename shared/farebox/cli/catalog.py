@@ -30,7 +30,7 @@ def check(
       farebox catalog check staging.toml --prices --strict
     """
     from farebox.catalog import load_catalog
-    from farebox.operations.catalog_check import price_drift, summarise
+    from farebox.operations.catalog.check import price_drift, summarise
 
     catalog = load_catalog(file)
     report: dict[str, Any] = {"file": str(file)} | summarise(catalog)
@@ -72,7 +72,7 @@ def add(
       farebox catalog add azure/my-deployment --priced-as openai/gpt-6-luna
       farebox catalog add openai/gpt-6.2-sol --reprice
     """
-    from farebox.operations.catalog_add import Choices, add_models
+    from farebox.operations.catalog.add import Choices, add_models
 
     choices = Choices(
         max_output_tokens=max_output_tokens,

@@ -25,9 +25,9 @@ def doctor(
       farebox doctor --stack farebox
       farebox doctor --local --json
     """
-    from farebox.gateway.provider_keys import key_sources
     from farebox.local.template import table_definitions
-    from farebox.operations.doctor_run import examine
+    from farebox.operations.doctor.run import examine
+    from farebox.providers.secrets import key_sources
 
     select_target(stack, local, state)
     findings = list(examine(stack, catalog_file(catalog), table_definitions(), key_sources))

@@ -11,8 +11,8 @@ from farebox.cli.limits import Account, KeyFilter, Since, Until, time_range
 from farebox.cli.output import JsonOption, counted, moment, note, say, usd
 from farebox.cli.target import on_ledger
 from farebox.errors import Conflict, Invalid
-from farebox.ledger.events import PLACED, Event
-from farebox.ledger.keys import SECRET_PREFIX
+from farebox.ledger.rules.events import PLACED, Event
+from farebox.ledger.rules.keys import SECRET_PREFIX
 from farebox.ledger.store import Store
 from farebox.ledger.views import event_view, plain
 from farebox.operations.browse import EVENT_TYPES, UNREADABLE, Filter, is_of_type, read_events

@@ -9,7 +9,7 @@ from farebox.cli.output import JsonOption, interruptible, moment, print_facts, p
 from farebox.cli.target import on_ledger
 from farebox.errors import Invalid, NotFound
 from farebox.ledger.changes import read_purse
-from farebox.ledger.keys import SECRET_PREFIX
+from farebox.ledger.rules.keys import SECRET_PREFIX
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json
 from farebox.operations import explain as explaining

@@ -8,11 +8,11 @@ from farebox.cli.limits import Account
 from farebox.cli.output import JsonOption, YesOption, confirm, moment, print_table, say, show
 from farebox.cli.target import on_ledger
 from farebox.errors import Invalid
+from farebox.ledger.rules.terms import DEFAULT_RESOURCE
 from farebox.ledger.store import Store
-from farebox.ledger.terms import DEFAULT_RESOURCE
 from farebox.ledger.views import Json
 from farebox.operations import keys
-from farebox.operations.typed import parse_span
+from farebox.operations.parsing import parse_span
 
 app = typer.Typer(help="The keys that callers present.", no_args_is_help=True)
 

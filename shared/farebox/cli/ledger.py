@@ -11,9 +11,9 @@ from farebox.cli.events import show_events
 from farebox.cli.limits import AnyAccount
 from farebox.cli.output import JsonOption, YesOption, confirm, counted, interruptible, note, progress_bar, say, show
 from farebox.cli.target import on_ledger
+from farebox.dynamo.protocol import TableError
 from farebox.errors import Conflict
-from farebox.ledger.dynamo import TableError
-from farebox.ledger.events import Event
+from farebox.ledger.rules.events import Event
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json
 from farebox.operations import repair

@@ -7,10 +7,10 @@ import typer
 from farebox.cli.amounts import as_typed, typed_usd
 from farebox.cli.output import moment, note, print_facts, print_table, usd
 from farebox.errors import Invalid
-from farebox.ledger.terms import LimitKind
+from farebox.ledger.rules.terms import LimitKind
 from farebox.ledger.views import Json
+from farebox.operations.parsing import parse_limits, parse_span
 from farebox.operations.terms import Amendment
-from farebox.operations.typed import parse_limits, parse_span
 
 _SEVERAL = "Repeat it for several periods; `none` removes them."
 

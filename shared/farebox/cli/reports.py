@@ -12,13 +12,13 @@ from farebox.cli.spreadsheet import CsvOption, one_format, print_csv
 from farebox.cli.target import on_ledger
 from farebox.errors import Invalid
 from farebox.ledger.changes import read_purse
-from farebox.ledger.reports import Dimension, opening_days, usage_report, usage_totals
 from farebox.ledger.store import Store
+from farebox.ledger.usage.reports import Dimension, opening_days, usage_report, usage_totals
 from farebox.ledger.views import Json
 from farebox.money import decimal_text
 from farebox.operations import statement as statements
 from farebox.operations.checks import quoted
-from farebox.operations.typed import parse_days, parse_month
+from farebox.operations.parsing import parse_days, parse_month
 
 _DIMENSIONS = get_args(Dimension)
 _COUNTS = {"requests": "Requests", "input_tokens": "Input", "cache_read_tokens": "Cached", "output_tokens": "Output"}

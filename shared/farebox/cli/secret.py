@@ -66,7 +66,7 @@ def set_key(
 def _sources(provider: str, file: Path | None) -> list[str]:
     """A name that is refused is not repeated: it may be the key."""
     from farebox.catalog import load_catalog
-    from farebox.gateway.provider_keys import key_sources
+    from farebox.providers.secrets import key_sources
 
     api_key = None
     if file:

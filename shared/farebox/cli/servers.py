@@ -45,7 +45,7 @@ def serve(
       farebox serve --stack farebox --port 8080
     """
     from farebox.catalog import load_catalog
-    from farebox.gateway import server
+    from farebox.gateway.http import server
 
     select_target(stack, local, state)
     server.serve(load_catalog(catalog), host, port)

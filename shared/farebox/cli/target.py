@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 
 import typer
 
+from farebox.dynamo.protocol import TableError
 from farebox.errors import Invalid, NotFound
-from farebox.ledger.dynamo import TableError
 from farebox.operations.checks import check_text
 
 DEFAULT_STATE = Path(".farebox")

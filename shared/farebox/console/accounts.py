@@ -9,12 +9,12 @@ from farebox.console.ledger import read_page
 from farebox.console.rendering import percent
 from farebox.console.reports import recent_days, spenders
 from farebox.console.visit import PAGE_ROWS, Visit
-from farebox.ledger import events
 from farebox.ledger.changes import read_purse
-from farebox.ledger.clock import id_ms, iso
-from farebox.ledger.reports import usage_report, usage_totals
+from farebox.ledger.rules import events
+from farebox.ledger.rules.clock import id_ms, iso
 from farebox.ledger.settlement import current
 from farebox.ledger.store import Store
+from farebox.ledger.usage.reports import usage_report, usage_totals
 from farebox.ledger.views import Json
 from farebox.money import to_usd
 from farebox.operations import accounts, keys

@@ -11,12 +11,12 @@ from farebox.console.rendering import usd
 from farebox.console.visit import Visit
 from farebox.errors import Invalid
 from farebox.ledger.changes import read_purse
-from farebox.ledger.keys import SECRET_PREFIX
-from farebox.ledger.terms import DEFAULT_RESOURCE, Limit, LimitKind, Terms
+from farebox.ledger.rules.keys import SECRET_PREFIX
+from farebox.ledger.rules.terms import DEFAULT_RESOURCE, Limit, LimitKind, Terms
 from farebox.operations import accounts, credit, keys
 from farebox.operations.checks import check_text
+from farebox.operations.parsing import parse_limits, parse_nanos, parse_span
 from farebox.operations.terms import Amendment, amended
-from farebox.operations.typed import parse_limits, parse_nanos, parse_span
 
 _SUGGESTED_RESOURCES = 200
 _SECRET_DIGITS = 48

@@ -16,8 +16,8 @@ from farebox.console.form import Form
 from farebox.console.guard import STATIC_PATH, Guard, matches
 from farebox.console.rendering import render
 from farebox.console.visit import Console, Visit
+from farebox.dynamo.protocol import TableError
 from farebox.errors import FareboxError, NotFound, Unavailable
-from farebox.ledger.dynamo import TableError
 
 Page = Callable[[Visit], Awaitable[Response]]
 

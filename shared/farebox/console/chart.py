@@ -6,8 +6,8 @@ from datetime import date, timedelta
 from decimal import Decimal
 
 from farebox.console.rendering import percent
-from farebox.ledger.reports import usage_report
-from farebox.ledger.rollups import Totals
+from farebox.ledger.usage.reports import usage_report
+from farebox.ledger.usage.rollups import Totals
 from farebox.ledger.views import Json
 
 _NAMED_MODELS = 4

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
 
+from farebox.dynamo.protocol import TableError
 from farebox.errors import FareboxError, Unavailable
-from farebox.ledger.dynamo import TableError
 
 _Value = TypeVar("_Value")
 

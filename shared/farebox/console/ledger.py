@@ -11,16 +11,16 @@ from starlette.responses import Response
 from farebox.console.visit import PAGE_ROWS, Visit
 from farebox.errors import NotFound
 from farebox.ledger.callers import read_key
-from farebox.ledger.clock import id_floor
-from farebox.ledger.events import GENERATION_PREFIX, Event
+from farebox.ledger.rules.clock import id_floor
+from farebox.ledger.rules.events import GENERATION_PREFIX, Event
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json
 from farebox.money import EXACT
 from farebox.operations import accounts, credit
 from farebox.operations.browse import Filter, find_generation, read_events
 from farebox.operations.explain import explain
+from farebox.operations.parsing import parse_span
 from farebox.operations.refusals import REQUEST_PREFIX, admitted_as
-from farebox.operations.typed import parse_span
 
 MAX_EVENTS_READ = 1_000
 

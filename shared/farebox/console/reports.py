@@ -6,20 +6,20 @@ from functools import partial
 
 from starlette.responses import Response
 
+from farebox.concurrency import gather_bounded
 from farebox.console.chart import by_charge, spend_chart
 from farebox.console.visit import PAGE_ROWS, Visit
 from farebox.errors import FareboxError, Invalid
 from farebox.ledger.callers import read_key
-from farebox.ledger.clock import iso
-from farebox.ledger.reports import Dimension, usage_report, usage_totals
-from farebox.ledger.rollups import Totals
+from farebox.ledger.rules.clock import iso
 from farebox.ledger.store import Store
-from farebox.ledger.together import together
+from farebox.ledger.usage.reports import Dimension, usage_report, usage_totals
+from farebox.ledger.usage.rollups import Totals
 from farebox.ledger.views import Json
 from farebox.operations import accounts
+from farebox.operations.parsing import parse_days, parse_month
 from farebox.operations.refusals import LOOK_BACK_DAYS, recent_refusals
 from farebox.operations.statement import statement as read_statement
-from farebox.operations.typed import parse_days, parse_month
 
 _RECENT_DAYS = 30
 _MAX_DAYS = 366
@@ -59,7 +59,7 @@ async def spenders(store: Store, totals: Totals, by: Dimension, start: int, limi
     ordered = report["rows"][::-1] if by == "day" else by_charge(report["rows"])
     rows = ordered[start : start + limit]
     if by == "key":
-        for row, found in zip(rows, await together(read_key(store, row["key"]) for row in rows), strict=True):
+        for row, found in zip(rows, await gather_bounded(read_key(store, row["key"]) for row in rows), strict=True):
             row["key_name"] = found and found[1].name
     following = start + limit if start + limit < len(ordered) else None
     return {"by": by, "rows": rows, "total": report["total"], "next": following}

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from farebox.gateway.content import read_content
-from farebox.gateway.exchange import Exchange
-from farebox.gateway.parts import Parts
+from farebox.dynamo.protocol import Busy
+from farebox.gateway.http.content import read_content
+from farebox.gateway.http.exchange import Exchange
 from farebox.gateway.plan import Plan, make_plan
 from farebox.gateway.refusals import Refusal
+from farebox.gateway.services import Services
 from farebox.gateway.shortfalls import refusal_for
 from farebox.ledger.callers import Caller
-from farebox.ledger.dynamo import Busy
 from farebox.ledger.holding import Hold, Stale, count_request, place_hold
-from farebox.ledger.shortfall import Cause, Shortfall, shortfall_of
+from farebox.ledger.rules.shortfall import Cause, Shortfall, shortfall_of
 from farebox.wire.protocols import Protocol
 
 _MAX_REREADS = 10
@@ -24,71 +24,71 @@ class Admitted:
     deadline_ms: int
 
 
-async def authenticate(parts: Parts, exchange: Exchange) -> Caller:
+async def authenticate(services: Services, exchange: Exchange) -> Caller:
     """Checks the key against the table."""
     secret_hash = exchange.secret_hash()
-    return _entitled(parts, exchange, await parts.callers.fresh(secret_hash) if secret_hash else None)
+    return _entitled(services, exchange, await services.callers.fresh(secret_hash) if secret_hash else None)
 
 
-async def admit(parts: Parts, exchange: Exchange, protocol: Protocol) -> Admitted:
+async def admit(services: Services, exchange: Exchange, protocol: Protocol) -> Admitted:
     """A cached caller is trusted for as long as the request heads for a hold, since the hold checks its epoch."""
-    cached = parts.callers.cached(exchange.secret_hash() or "") if protocol.billed else None
-    if cached and _objection(parts, cached) is None:
+    cached = services.callers.cached(exchange.secret_hash() or "") if protocol.billed else None
+    if cached and _objection(services, cached) is None:
         caller = _noted(exchange, cached)
     else:
-        caller = await authenticate(parts, exchange)
+        caller = await authenticate(services, exchange)
     try:
-        content = await read_content(parts, exchange, caller.key.id)
+        content = await read_content(services, exchange, caller.key.id)
     except Refusal:
-        await authenticate(parts, exchange)
+        await authenticate(services, exchange)
         raise
-    deadline_ms = exchange.deadline_ms(parts.store.now_ms())
+    deadline_ms = exchange.deadline_ms(services.store.now_ms())
 
     for _ in range(_MAX_REREADS):
         plan = None
         try:
-            plan = await make_plan(parts, caller.key, protocol, content)
-            return Admitted(plan, await _cover(parts, exchange, caller, plan), deadline_ms)
+            plan = await make_plan(services, caller.key, protocol, content)
+            return Admitted(plan, await _cover(services, exchange, caller, plan), deadline_ms)
         except Stale:
-            caller = await authenticate(parts, exchange)
+            caller = await authenticate(services, exchange)
         except Refusal:
             if caller is not cached:
                 raise
-            caller = await authenticate(parts, exchange)
+            caller = await authenticate(services, exchange)
             if caller.account.epoch == cached.account.epoch:
                 raise
         except Shortfall as shortfall:
             billed_plan = plan if protocol.billed else None
             if shortfall.purse.resource is not None:  # The account's purse, which has the epoch, was not reached.
                 epoch = caller.account.epoch
-                caller = await authenticate(parts, exchange)
+                caller = await authenticate(services, exchange)
                 if caller.account.epoch != epoch:
                     continue
-                shortfall = _first_of(parts, shortfall, caller, billed_plan)
-            raise refusal_for(shortfall, billed_plan, parts.store.now_ms()) from None
+                shortfall = _first_of(services, shortfall, caller, billed_plan)
+            raise refusal_for(shortfall, billed_plan, services.store.now_ms()) from None
     raise Busy("the account's terms keep changing")
 
 
-async def _cover(parts: Parts, exchange: Exchange, caller: Caller, plan: Plan) -> Hold | None:
+async def _cover(services: Services, exchange: Exchange, caller: Caller, plan: Plan) -> Hold | None:
     protocol = plan.demand.protocol
     exchange.log_fields["route"] = plan.route
     if not protocol.billed:
-        await count_request(parts.store, caller)
+        await count_request(services.store, caller)
         return None
     details = {"model": plan.candidates[0].model.id, "protocol": protocol.name, "request_id": exchange.request_id}
-    return await place_hold(parts.store, caller, plan.hold_nanos, **details)
+    return await place_hold(services.store, caller, plan.hold_nanos, **details)
 
 
-def _first_of(parts: Parts, of_resource: Shortfall, caller: Caller, plan: Plan | None) -> Shortfall:
+def _first_of(services: Services, of_resource: Shortfall, caller: Caller, plan: Plan | None) -> Shortfall:
     """Waiting for the resource is no use to a caller whose account has no credit."""
-    of_account = plan and shortfall_of(caller.account, plan.hold_nanos, parts.store.now_ms())
+    of_account = plan and shortfall_of(caller.account, plan.hold_nanos, services.store.now_ms())
     return of_account if of_account and of_account.cause is Cause.NO_CREDIT else of_resource
 
 
-def _entitled(parts: Parts, exchange: Exchange, caller: Caller | None) -> Caller:
+def _entitled(services: Services, exchange: Exchange, caller: Caller | None) -> Caller:
     if caller is None:
         raise _bad_key("the key is missing or unknown")
-    if objection := _objection(parts, _noted(exchange, caller)):
+    if objection := _objection(services, _noted(exchange, caller)):
         raise objection
     return caller
 
@@ -98,8 +98,8 @@ def _noted(exchange: Exchange, caller: Caller) -> Caller:
     return caller
 
 
-def _objection(parts: Parts, caller: Caller) -> Refusal | None:
-    if (status := caller.key.status(parts.store.now_ms())) != "active":
+def _objection(services: Services, caller: Caller) -> Refusal | None:
+    if (status := caller.key.status(services.store.now_ms())) != "active":
         return _bad_key(f"the key is {status}")
     for purse in (caller.account, caller.resource):
         if purse.terms.status != "active":

@@ -7,34 +7,34 @@ from functools import partial
 from typing import Any
 
 from farebox.catalog import Catalog
+from farebox.dynamo.protocol import TableError
 from farebox.errors import Unavailable
 from farebox.gateway.admission import admit
-from farebox.gateway.content import CallerLeft
-from farebox.gateway.exchange import Exchange, Message, Receive, Send
+from farebox.gateway.endpoints.funds import show_credits, show_generation, show_usage
+from farebox.gateway.endpoints.models import list_models, show_model
+from farebox.gateway.endpoints.openapi import show_openapi
+from farebox.gateway.endpoints.uploads import create_upload
 from farebox.gateway.forward import forward
-from farebox.gateway.funds import show_credits, show_generation, show_usage
 from farebox.gateway.generation import Generation
 from farebox.gateway.host import Host
-from farebox.gateway.listing import list_models, show_model
-from farebox.gateway.openapi import show_openapi
-from farebox.gateway.parts import Parts
+from farebox.gateway.http.content import CallerLeft
+from farebox.gateway.http.exchange import Exchange, Message, Receive, Send
 from farebox.gateway.refusals import Refusal
-from farebox.gateway.uploading import create_upload
-from farebox.gateway.upstream import open_upstream
+from farebox.gateway.services import Services
 from farebox.ledger.connect import open_store
-from farebox.ledger.dynamo import TableError
+from farebox.providers.client import open_upstream
 from farebox.telemetry import Metric, log, measured
 from farebox.wire.protocols import PROTOCOLS, Protocol
 
 Handler = Callable[..., Awaitable[None]]
 
 
-async def generate(parts: Parts, exchange: Exchange, protocol: Protocol) -> None:
-    admitted = await admit(parts, exchange, protocol)
-    await forward(Generation(parts, exchange, admitted))
+async def generate(services: Services, exchange: Exchange, protocol: Protocol) -> None:
+    admitted = await admit(services, exchange, protocol)
+    await forward(Generation(services, exchange, admitted))
 
 
-async def show_health(parts: Parts, exchange: Exchange) -> None:
+async def show_health(services: Services, exchange: Exchange) -> None:
     await exchange.respond_json({"status": "ok"})
 
 
@@ -50,11 +50,11 @@ _ROUTES: dict[str, tuple[str, Handler]] = {
 _ROUTES_WITH_ID: dict[str, Handler] = {"/v1/models/": show_model, "/v1/generations/": show_generation}
 
 
-async def handle(parts: Parts, scope: Message, receive: Receive, send: Send) -> None:
+async def handle(services: Services, scope: Message, receive: Receive, send: Send) -> None:
     """Serve one HTTP request."""
-    exchange = Exchange(scope, receive, send, parts.host, "req_" + parts.store.new_id())
+    exchange = Exchange(scope, receive, send, services.host, "req_" + services.store.new_id())
     try:
-        await _dispatch(parts, exchange)
+        await _dispatch(services, exchange)
     except CallerLeft:
         pass
     except Refusal as error:
@@ -78,7 +78,7 @@ async def _refuse(exchange: Exchange, refusal: Refusal) -> None:
         await exchange.refuse(refusal)
 
 
-def _dispatch(parts: Parts, exchange: Exchange) -> Awaitable[None]:
+def _dispatch(services: Services, exchange: Exchange) -> Awaitable[None]:
     path = exchange.scope["path"]
     method, handler = _ROUTES.get(path) or _ROUTES.get(path.removesuffix("/")) or ("GET", None)
     arguments = []
@@ -91,7 +91,7 @@ def _dispatch(parts: Parts, exchange: Exchange) -> Awaitable[None]:
     if exchange.scope["method"] != method:
         exchange.response_headers.append((b"allow", method.encode()))
         raise Refusal("method_not_allowed", f"Use {method} on this endpoint.")
-    return handler(parts, exchange, *arguments)
+    return handler(services, exchange, *arguments)
 
 
 class App:
@@ -101,12 +101,12 @@ class App:
         self._catalog = catalog
         self._host = Host.from_environment()
         self._connections = AsyncExitStack()
-        self._parts: Parts | None = None
+        self._parts: Services | None = None
 
     async def connect(self) -> None:
         store = await self._connections.enter_async_context(open_store())
         upstream = await self._connections.enter_async_context(open_upstream(self._host))
-        self._parts = Parts(self._catalog, store, upstream, self._host)
+        self._parts = Services(self._catalog, store, upstream, self._host)
 
     async def disconnect(self) -> None:
         self._parts = None

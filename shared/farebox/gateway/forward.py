@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 from farebox.gateway.generation import Generation
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.relay import is_stream, read_whole, relay_stream, relay_whole
-from farebox.gateway.upstream import Answer, ConnectionLost
-from farebox.ledger.events import Attempt
+from farebox.ledger.rules.events import Attempt
+from farebox.providers.client import Answer, ConnectionLost
 from farebox.telemetry import Metric, log
 from farebox.wire.members import splice
 
@@ -25,7 +25,7 @@ async def forward(generation: Generation) -> None:
     exchange, candidates = generation.exchange, generation.plan.candidates
     if generation.hold:
         exchange.response_headers.append(
-            generation.parts.header("generation-id", str(generation.hold.placed.generation_id))
+            generation.services.header("generation-id", str(generation.hold.placed.generation_id))
         )
     try:
         for generation.candidate in candidates:
@@ -90,7 +90,7 @@ async def _post(generation: Generation) -> Answer:
     ]
     url = _url(provider.base_url, plan.demand.protocol.path, exchange.query.get("beta") == "true")
     pieces = splice(plan.body.content, [edit for edits in candidate.edits.values() for edit in edits])
-    return await generation.parts.upstream.post(url, headers, pieces)
+    return await generation.services.upstream.post(url, headers, pieces)
 
 
 @lru_cache(maxsize=1024)
@@ -102,7 +102,7 @@ def _url(base_url: str, path: str, is_beta: bool) -> str:
 
 async def _has_rotated(generation: Generation) -> bool:
     candidate = generation.candidate
-    key = await generation.parts.provider_keys.get(candidate.model.entry.provider, reread=True)
+    key = await generation.services.provider_keys.get(candidate.model.entry.provider, reread=True)
     if key is None or key == candidate.provider_key:
         return False
     candidate.provider_key = key

@@ -3,16 +3,16 @@
 import asyncio
 from functools import lru_cache
 
-from farebox.catalog.bill import make_bill
 from farebox.gateway.admission import Admitted
-from farebox.gateway.exchange import Exchange
-from farebox.gateway.parts import Parts
+from farebox.gateway.http.exchange import Exchange
 from farebox.gateway.plan import Candidate
-from farebox.ledger import events
+from farebox.gateway.services import Services
 from farebox.ledger.ending import record_end_by
-from farebox.ledger.events import Attempt, Event
 from farebox.ledger.holding import Hold
+from farebox.ledger.rules import events
+from farebox.ledger.rules.events import Attempt, Event
 from farebox.money import to_usd, usd_text
+from farebox.pricing.bill import make_bill
 from farebox.telemetry import Metric, log, measured
 from farebox.wire.usage import Usage
 
@@ -22,8 +22,8 @@ _SHORTEST_SECRET = 8
 
 
 class Generation:
-    def __init__(self, parts: Parts, exchange: Exchange, admitted: Admitted) -> None:
-        self.parts = parts
+    def __init__(self, services: Services, exchange: Exchange, admitted: Admitted) -> None:
+        self.services = services
         self.exchange = exchange
         self.plan = admitted.plan
         self.hold = admitted.hold
@@ -32,12 +32,12 @@ class Generation:
         self.metrics: dict[Metric, float] = {Metric.ADMISSIONS: 1}
         self.charge_nanos = 0
         self.has_ended = False
-        self._started_ms = parts.store.now_ms()
+        self._started_ms = services.store.now_ms()
         self._deadline_ms = admitted.deadline_ms
         self._margin_ms = min(_SETTLE_MS, (admitted.deadline_ms - self._started_ms) // 4)
 
     def seconds_left(self) -> float:
-        return (self._deadline_ms - self.parts.store.now_ms()) / 1000
+        return (self._deadline_ms - self.services.store.now_ms()) / 1000
 
     def provider_time(self) -> asyncio.Timeout:
         seconds = self.provider_seconds_left()
@@ -49,7 +49,7 @@ class Generation:
         return self.seconds_left() - self._margin_ms / 1000
 
     def note_first_byte(self) -> None:
-        self.metrics.setdefault(Metric.FIRST_BYTE, self.parts.store.now_ms() - self._started_ms)
+        self.metrics.setdefault(Metric.FIRST_BYTE, self.services.store.now_ms() - self._started_ms)
 
     def redact(self, content: bytes) -> bytes:
         for spelling in _spellings(self.candidate.provider_key):
@@ -65,7 +65,7 @@ class Generation:
             return
         self.attempts.append(Attempt(self.candidate.model.id, outcome))
         event = self._end_event(self.hold, usage, outcome)
-        await record_end_by(self.parts.store, event, self._deadline_ms - self._margin_ms // 2)
+        await record_end_by(self.services.store, event, self._deadline_ms - self._margin_ms // 2)
         fields = {
             "generation_id": event.generation_id,
             "model": event.model,
@@ -74,12 +74,12 @@ class Generation:
             "attempts": len(self.attempts),
             "charge_usd": usd_text(self.charge_nanos),
             "usage": {line.item: line.count for line in event.bill.lines} if event.bill else None,
-            "duration_ms": self.parts.store.now_ms() - self._started_ms,
+            "duration_ms": self.services.store.now_ms() - self._started_ms,
         }
         log.info("generation", extra=self.exchange.log_fields | fields | measured(self.metrics))
 
     def _end_event(self, hold: Hold, usage: Usage | None, outcome: str) -> Event:
-        model, now_ms = self.candidate.model, self.parts.store.now_ms()
+        model, now_ms = self.candidate.model, self.services.store.now_ms()
         details: dict[str, object] = {"model": model.id}
         if self.plan.route != model.id:
             details |= {"route": self.plan.route, "attempts": tuple(self.attempts)}
@@ -87,7 +87,7 @@ class Generation:
             return hold.end(events.RELEASED, now_ms, reason=outcome, **details)
 
         assert hold.placed.hold_usd is not None
-        bill = make_bill(self.parts.catalog, model, usage)
+        bill = make_bill(self.services.catalog, model, usage)
         self.charge_nanos = events.charge_of(bill, hold.placed.hold_usd, estimated=usage.estimated)
         charge_usd = to_usd(self.charge_nanos)
         self.metrics[Metric.CHARGED_USD] = float(charge_usd)  # For graphs only.

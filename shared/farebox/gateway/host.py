@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 from farebox.errors import Invalid
-from farebox.ledger.clock import LONGEST_REQUEST_MS
+from farebox.ledger.rules.clock import LONGEST_REQUEST_MS
 
 
 @dataclass(frozen=True)

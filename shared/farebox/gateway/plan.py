@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import msgspec
 
 from farebox.catalog import Model
-from farebox.catalog.hold import Quote, output_ceiling, quote
-from farebox.gateway.parts import Parts
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.routes import resolve
-from farebox.ledger.keys import Key
+from farebox.gateway.services import Services
+from farebox.ledger.rules.keys import Key
+from farebox.pricing.hold import Quote, output_ceiling, quote
 from farebox.wire.body import AmbiguousField, Body, InvalidJson
 from farebox.wire.demand import FIELDS_READ, UNSUPPORTED_FIELDS, Demand, read_demand
 from farebox.wire.members import Edit
@@ -42,9 +42,9 @@ class Plan:
         return max(quote.hold_nanos for quote in self.quotes)
 
 
-async def make_plan(parts: Parts, key: Key, protocol: Protocol, content: bytes | bytearray) -> Plan:
+async def make_plan(services: Services, key: Key, protocol: Protocol, content: bytes | bytearray) -> Plan:
     try:
-        return await _plan(parts, key, protocol, Body(content, FIELDS_READ[protocol]))
+        return await _plan(services, key, protocol, Body(content, FIELDS_READ[protocol]))
     except InvalidJson as error:
         raise Refusal("invalid_json", f"The body must be exactly one JSON object in UTF-8: {error}.") from None
     except AmbiguousField as error:
@@ -52,10 +52,10 @@ async def make_plan(parts: Parts, key: Key, protocol: Protocol, content: bytes |
         raise Refusal("ambiguous_field", message, error.field) from None
 
 
-async def _plan(parts: Parts, key: Key, protocol: Protocol, body: Body) -> Plan:
+async def _plan(services: Services, key: Key, protocol: Protocol, body: Body) -> Plan:
     """Each step drops the models that cannot take the request, and refuses when none is left."""
     route = body.value("model")
-    live = resolve(parts.catalog, key, route)
+    live = resolve(services.catalog, key, route)
     models = [model for model in live if protocol.name in model.protocols]
     if not models:
         spoken = ", ".join(dict.fromkeys(name for model in live for name in model.protocols))
@@ -66,9 +66,9 @@ async def _plan(parts: Parts, key: Key, protocol: Protocol, body: Body) -> Plan:
         message = f"`{field}` is not supported: a request is one synchronous, unstored call to one model."
         raise Refusal("unsupported_value", f"{message} Leave it out.", field)
     demand = read_demand(protocol, body)
-    if demand.prompt_bytes > parts.catalog.max_prompt_bytes:
+    if demand.prompt_bytes > services.catalog.max_prompt_bytes:
         message = (
-            f"The prompt has {demand.prompt_bytes:,} bytes of text; the limit is {parts.catalog.max_prompt_bytes:,}."
+            f"The prompt has {demand.prompt_bytes:,} bytes of text; the limit is {services.catalog.max_prompt_bytes:,}."
         )
         raise Refusal("context_length_exceeded", f"{message} Shorten it.", protocol.prompt_field)
     if protocol.billed:
@@ -76,12 +76,12 @@ async def _plan(parts: Parts, key: Key, protocol: Protocol, body: Body) -> Plan:
 
     candidates = []
     for model in models:
-        if provider_key := await parts.provider_keys.get(model.entry.provider):
+        if provider_key := await services.provider_keys.get(model.entry.provider):
             price = quote(model, demand, output_ceiling(model, demand) or 0) if protocol.billed else None
             candidates.append(Candidate(model, provider_key, _edits(model, protocol, body, route), price))
     if not candidates:
         message = f"The provider of `{route}` is not set up here. Tell the operator, or use another model."
-        raise Refusal("provider_not_configured", message, note=parts.provider_keys.advice(models[0].entry.provider))
+        raise Refusal("provider_not_configured", message, note=services.provider_keys.advice(models[0].entry.provider))
     return Plan(route, body, demand, candidates)
 
 

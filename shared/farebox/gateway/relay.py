@@ -2,13 +2,13 @@
 
 import asyncio
 
-from farebox.gateway.exchange import Headers
 from farebox.gateway.generation import Generation
-from farebox.gateway.outbox import Outbox
+from farebox.gateway.http.exchange import Headers
+from farebox.gateway.http.outbox import Outbox
 from farebox.gateway.plan import ASK_FOR_USAGE
 from farebox.gateway.refusals import Refusal
-from farebox.gateway.upstream import Answer, ConnectionLost
 from farebox.money import usd_text
+from farebox.providers.client import Answer, ConnectionLost
 from farebox.telemetry import Metric
 from farebox.wire.reply import Reply, Role
 from farebox.wire.sse import FrameSplitter
@@ -63,7 +63,7 @@ async def relay_whole(generation: Generation, answer: Answer, content: bytes) ->
     await generation.end(usage, outcome)
     headers = _headers(generation, answer)
     if generation.hold:
-        headers.append(generation.parts.header("charge-usd", usd_text(generation.charge_nanos)))
+        headers.append(generation.services.header("charge-usd", usd_text(generation.charge_nanos)))
     await generation.exchange.respond(answer.status, generation.redact(content), headers)
 
 
@@ -173,7 +173,7 @@ def _headers(generation: Generation, answer: Answer) -> Headers:
         if (value := answer.headers.get(name))
     ]
     if candidate.edits:
-        headers.append(generation.parts.header("rewrites", ", ".join(candidate.edits)))
+        headers.append(generation.services.header("rewrites", ", ".join(candidate.edits)))
     if candidate.model.entry.status == "deprecated":
-        headers.append(generation.parts.header("model-status", "deprecated"))
+        headers.append(generation.services.header("model-status", "deprecated"))
     return headers

@@ -3,7 +3,7 @@
 from farebox.catalog import Catalog, Model
 from farebox.catalog.schema import MODEL_ID
 from farebox.gateway.refusals import Refusal
-from farebox.ledger.keys import Key
+from farebox.ledger.rules.keys import Key
 
 _SEE_LIST = "GET /v1/models lists what this key can call."
 _MAX_SUGGESTIONS = 5

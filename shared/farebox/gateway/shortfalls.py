@@ -2,9 +2,9 @@
 
 from farebox.gateway.plan import Plan
 from farebox.gateway.refusals import Refusal
-from farebox.ledger.clock import iso
-from farebox.ledger.purse import Meter, Purse
-from farebox.ledger.shortfall import Cause, Shortfall, reach
+from farebox.ledger.rules.clock import iso
+from farebox.ledger.rules.purse import Meter, Purse
+from farebox.ledger.rules.shortfall import Cause, Shortfall, reach
 from farebox.money import dollars
 
 _SOON_SECONDS = 1

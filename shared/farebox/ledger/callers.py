@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import msgspec
 
-from farebox.ledger import layout
-from farebox.ledger.keys import Key, id_of
-from farebox.ledger.purse import Damaged, Purse
+from farebox.ledger.rules import layout
+from farebox.ledger.rules.keys import Key, id_of
+from farebox.ledger.rules.purse import Damaged, Purse
 from farebox.ledger.store import Store
 
 _MAX_CACHED = 10_000
@@ -31,7 +31,7 @@ class Caller:
 
 async def read_key(store: Store, key_id: str) -> tuple[str, Key] | None:
     """The key's account, and the key."""
-    item = await store.get(store.state, layout.key_key(key_id))
+    item = await store.get(store.state, layout.key_record_key(key_id))
     if item is None:
         return None
     try:

@@ -4,15 +4,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from farebox.dynamo.expressions import Update
+from farebox.dynamo.protocol import Busy, ConditionFailed, Item
 from farebox.errors import NotFound, Unavailable
-from farebox.ledger import layout
-from farebox.ledger.clock import iso
-from farebox.ledger.dynamo import Busy, ConditionFailed, Item
-from farebox.ledger.events import CHANGE_SLOT, SCHEMA_VERSION, Event
-from farebox.ledger.purse import Purse
-from farebox.ledger.purse_updates import purse_update
+from farebox.ledger.rules import layout
+from farebox.ledger.rules.clock import iso
+from farebox.ledger.rules.events import CHANGE_SLOT, SCHEMA_VERSION, Event
+from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.purse_updates import purse_update
 from farebox.ledger.store import Store
-from farebox.ledger.update import Update
 
 _MAX_TRIES = 40
 

@@ -10,9 +10,9 @@ import msgspec
 from botocore.exceptions import BotoCoreError
 from yarl import URL
 
+from farebox.dynamo.protocol import Busy, Item, OutcomeUnknown, error_of
+from farebox.dynamo.signing import Signer
 from farebox.errors import Invalid
-from farebox.ledger.dynamo import Busy, Item, OutcomeUnknown, error_of
-from farebox.ledger.signing import Signer
 from farebox.ledger.store import Store
 
 _CONNECTIONS = 32

@@ -2,12 +2,11 @@
 
 import msgspec
 
+from farebox.dynamo.protocol import TableError
 from farebox.errors import FareboxError
-from farebox.ledger import rollups
 from farebox.ledger.changes import Change, commit, read_purse
-from farebox.ledger.clock import HOLD_LIFETIME_MS, id_ms, iso
-from farebox.ledger.dynamo import TableError
-from farebox.ledger.events import (
+from farebox.ledger.rules.clock import HOLD_LIFETIME_MS, id_ms, iso
+from farebox.ledger.rules.events import (
     END_SLOT,
     EXPIRED,
     GENERATION_PREFIX,
@@ -18,9 +17,10 @@ from farebox.ledger.events import (
     SETTLED_LATE,
     Event,
 )
-from farebox.ledger.purse_updates import add_settlement
+from farebox.ledger.rules.purse_updates import add_settlement
 from farebox.ledger.settlement import settle_now
 from farebox.ledger.store import Store
+from farebox.ledger.usage import rollups
 from farebox.money import to_nanos, to_usd
 from farebox.telemetry import Metric, log, measured
 

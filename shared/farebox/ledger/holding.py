@@ -5,18 +5,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from farebox.dynamo.expressions import Update
+from farebox.dynamo.protocol import Busy, ConditionFailed, Item, OutcomeUnknown, TableError
 from farebox.errors import Unavailable
-from farebox.ledger import events
 from farebox.ledger.callers import Caller
-from farebox.ledger.clock import id_ms, iso, window_start
-from farebox.ledger.dynamo import Busy, ConditionFailed, Item, OutcomeUnknown, TableError
-from farebox.ledger.events import Event, Scope, Stamp
-from farebox.ledger.purse import Damaged, Purse
-from farebox.ledger.purse_updates import hold_update, request_update
+from farebox.ledger.rules import events
+from farebox.ledger.rules.clock import id_ms, iso, window_start
+from farebox.ledger.rules.events import Event, Scope, Stamp
+from farebox.ledger.rules.purse import Damaged, Purse
+from farebox.ledger.rules.purse_updates import hold_update, request_update
+from farebox.ledger.rules.shortfall import Shortfall, shortfall_of
 from farebox.ledger.settlement import current, ended, settle, settle_now
-from farebox.ledger.shortfall import Shortfall, shortfall_of
 from farebox.ledger.store import Store
-from farebox.ledger.update import Update
 from farebox.money import to_usd
 
 _MAX_IDS = 4

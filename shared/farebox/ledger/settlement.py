@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
+from farebox.dynamo.protocol import Busy, ConditionFailed, TableError
 from farebox.errors import Unavailable
-from farebox.ledger.dynamo import Busy, ConditionFailed, TableError
-from farebox.ledger.events import END_SLOT, END_TYPES, Event, from_item
-from farebox.ledger.purse import Purse
-from farebox.ledger.purse_updates import add_settlement, purse_update
+from farebox.ledger.rules.events import END_SLOT, END_TYPES, Event, from_item
+from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.purse_updates import add_settlement, purse_update
 from farebox.ledger.store import Store
 from farebox.telemetry import log
 

@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from random import Random, SystemRandom
 
-from farebox.ledger import layout
-from farebox.ledger.clock import new_id, system_ms
-from farebox.ledger.dynamo import Busy, ConditionFailed, Dynamo, Item, OutcomeUnknown, from_wire, to_wire
-from farebox.ledger.events import Event, from_item, to_item
-from farebox.ledger.purse import Purse
-from farebox.ledger.update import Update
+from farebox.dynamo.expressions import Update
+from farebox.dynamo.protocol import Busy, ConditionFailed, Dynamo, Item, OutcomeUnknown, from_wire, to_wire
+from farebox.ledger.rules import layout
+from farebox.ledger.rules.clock import new_id, system_ms
+from farebox.ledger.rules.events import Event, from_item, to_item
+from farebox.ledger.rules.purse import Purse
 
 ATTEMPTS = 8
 _PATIENCE_MS = 4_000

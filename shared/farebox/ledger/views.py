@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from farebox.catalog.bill import marked_up
-from farebox.ledger import events
-from farebox.ledger.clock import iso
-from farebox.ledger.events import Event
-from farebox.ledger.purse import Meter, Purse
+from farebox.ledger.rules import events
+from farebox.ledger.rules.clock import iso
+from farebox.ledger.rules.events import Event
+from farebox.ledger.rules.purse import Meter, Purse
 from farebox.ledger.store import Store
 from farebox.money import decimal_text, usd_text
+from farebox.pricing.bill import marked_up
 
 Json = dict[str, Any]
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from farebox.errors import Conflict
 from farebox.ledger.connect import open_store
-from farebox.ledger.keys import new_secret
+from farebox.ledger.rules.keys import new_secret
 from farebox.local.state import StateFolder
 from farebox.operations.accounts import create_account
 from farebox.operations.credit import grant

@@ -16,12 +16,11 @@ from typing import Any, TextIO
 
 import uvicorn
 
-from farebox import handlers
 from farebox.catalog import build_catalog, read_toml
 from farebox.console.server import serving
 from farebox.console.visit import Place
 from farebox.errors import Invalid
-from farebox.gateway.server import build_server
+from farebox.gateway.http.server import build_server
 from farebox.listening import LOOPBACK, listen
 from farebox.local import demo, demo_account, samples
 from farebox.local.cloud import Cloud
@@ -30,6 +29,7 @@ from farebox.local.files import packaged_file
 from farebox.local.loopback import BACKLOG, LoopbackServer
 from farebox.local.pump import Pump
 from farebox.local.state import StateFolder
+from farebox.workers import handlers
 
 _LOG_FILE_BYTES = 8 * 1024 * 1024
 

@@ -10,20 +10,20 @@ from typing import Any
 import tomlkit
 
 from farebox.catalog import Catalog, build_catalog
-from farebox.catalog.bill import make_bill
 from farebox.errors import Conflict
-from farebox.ledger import events
 from farebox.ledger.callers import Callers
-from farebox.ledger.clock import ms_of
 from farebox.ledger.connect import open_store
 from farebox.ledger.holding import place_hold
-from farebox.ledger.keys import hash_of
+from farebox.ledger.rules import events
+from farebox.ledger.rules.clock import ms_of
+from farebox.ledger.rules.keys import hash_of
 from farebox.ledger.store import Store
 from farebox.local import demo
 from farebox.money import to_usd
 from farebox.operations.accounts import create_account
 from farebox.operations.credit import grant
 from farebox.operations.keys import create_key, update_key
+from farebox.pricing.bill import make_bill
 from farebox.wire.usage import Pass, Usage
 
 ACCOUNT = "sample-events"

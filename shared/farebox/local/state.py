@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from farebox.errors import Invalid
-from farebox.operations.toml_text import document_text
+from farebox.operations.catalog.toml_text import document_text
 
 
 class StateFolder:

@@ -2,15 +2,15 @@
 
 from collections.abc import AsyncIterator
 
+from farebox.concurrency import gather_bounded
+from farebox.dynamo.protocol import ConditionFailed, Item
 from farebox.errors import Conflict, Unavailable
-from farebox.ledger import layout
 from farebox.ledger.changes import Change, blank_event, commit, read_purse
-from farebox.ledger.dynamo import ConditionFailed, Item
-from farebox.ledger.history import has_events
-from farebox.ledger.purse import Purse
+from farebox.ledger.repair.history import has_events
+from farebox.ledger.rules import layout
+from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.terms import DEFAULT_RESOURCE, Terms
 from farebox.ledger.store import Store
-from farebox.ledger.terms import DEFAULT_RESOURCE, Terms
-from farebox.ledger.together import together
 from farebox.ledger.views import Json
 from farebox.operations.checks import check_text
 from farebox.operations.terms import Amendment, amended, describe, has_same_terms, require_open
@@ -70,14 +70,14 @@ async def list_accounts(store: Store, after: str = "", limit: int | None = None,
     keys = [layout.purse_key(name) for name in names if search.casefold() in name.casefold()][:limit]
     found = {item["pk"]: item for item in await store.get_many(store.state, keys)}
     # A purse that is missing reads as one with nothing in it, which is damaged.
-    return await together(_listed(store, found.get(key["pk"], key)) for key in keys)
+    return await gather_bounded(_listed(store, found.get(key["pk"], key)) for key in keys)
 
 
 async def list_resources(store: Store, account: str, after: str = "", limit: int | None = None) -> list[Json]:
     await read_purse(store, account)
     start = layout.purse_key(account, after)["sk"] if after else ""
     items = await page(store.state_items(layout.partition(account), layout.RESOURCE_PREFIX, start), start, limit)
-    return await together(_listed(store, item) for item in items)
+    return await gather_bounded(_listed(store, item) for item in items)
 
 
 async def _listed(store: Store, item: Item) -> Json:

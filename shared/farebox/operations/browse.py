@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from farebox.dynamo.protocol import Item
 from farebox.errors import Conflict, NotFound
-from farebox.ledger import events
 from farebox.ledger.changes import read_purse
-from farebox.ledger.clock import DAY_MS, id_floor, iso, ms_of
-from farebox.ledger.dynamo import Item
-from farebox.ledger.events import Event
+from farebox.ledger.rules import events
+from farebox.ledger.rules.clock import DAY_MS, id_floor, iso, ms_of
+from farebox.ledger.rules.events import Event
 from farebox.ledger.store import Store
 from farebox.operations.accounts import account_names
 from farebox.operations.checks import check_text

@@ -1,9 +1,9 @@
 """Putting money in, and correcting it. A reference is used once in an account, so a repeat is safe."""
 
 from farebox.errors import Conflict, Invalid
-from farebox.ledger import layout
 from farebox.ledger.changes import Change, commit
-from farebox.ledger.events import Event, from_item
+from farebox.ledger.rules import layout
+from farebox.ledger.rules.events import Event, from_item
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json
 from farebox.money import dollars, to_nanos, to_usd, usd_text

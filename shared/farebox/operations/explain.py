@@ -2,12 +2,12 @@
 
 from decimal import Decimal, localcontext
 
-from farebox.catalog.bill import Bill, marked_up
-from farebox.ledger.events import Event, charge_of
+from farebox.ledger.rules.events import Event, charge_of
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json, plain, receipt_view
 from farebox.money import EXACT, decimal_text, to_nanos, usd_text
 from farebox.operations.browse import find_generation
+from farebox.pricing.bill import Bill, marked_up
 
 _FACTS = ("generation_id", "request_id", "account", "resource", "key_id", "model", "route", "protocol", "reason")
 

@@ -10,9 +10,9 @@ from contextlib import suppress
 
 from farebox.errors import Unavailable
 from farebox.ledger.changes import read_purse
-from farebox.ledger.clock import DAY_MS, HOLD_LIFETIME_MS, id_floor
-from farebox.ledger.events import END_SLOT, END_TYPES, HOLD_SLOT, PLACED, Event
-from farebox.ledger.purse import Purse
+from farebox.ledger.rules.clock import DAY_MS, HOLD_LIFETIME_MS, id_floor
+from farebox.ledger.rules.events import END_SLOT, END_TYPES, HOLD_SLOT, PLACED, Event
+from farebox.ledger.rules.purse import Purse
 from farebox.ledger.store import Store
 from farebox.operations.browse import Filter, readable
 

@@ -7,13 +7,13 @@ import msgspec
 from msgspec.structs import replace
 
 from farebox.errors import Conflict, Invalid, NotFound
-from farebox.ledger import layout
 from farebox.ledger.callers import read_key
 from farebox.ledger.changes import Change, commit, read_purse
-from farebox.ledger.clock import iso
-from farebox.ledger.keys import SECRET_PREFIX, Key, hash_of, id_of, new_secret
+from farebox.ledger.rules import layout
+from farebox.ledger.rules.clock import iso
+from farebox.ledger.rules.keys import SECRET_PREFIX, Key, hash_of, id_of, new_secret
+from farebox.ledger.rules.terms import DEFAULT_RESOURCE
 from farebox.ledger.store import Store
-from farebox.ledger.terms import DEFAULT_RESOURCE
 from farebox.ledger.views import Json
 from farebox.operations.accounts import page
 from farebox.operations.checks import check_text

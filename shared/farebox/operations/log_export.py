@@ -8,7 +8,7 @@ from typing import TextIO
 
 from farebox.errors import Invalid
 from farebox.ledger.ending import UNRECORDED
-from farebox.ledger.events import Event
+from farebox.ledger.rules.events import Event
 from farebox.operations.repair import logged_events
 
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from farebox.catalog import Catalog, load_catalog
-from farebox.catalog.hold import output_ceiling, quote
+from farebox.pricing.hold import output_ceiling, quote
 from farebox.wire.body import Body
 from farebox.wire.demand import FIELDS_READ, read_demand
 from farebox.wire.protocols import CHAT

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from farebox.errors import Invalid, Unavailable
-from farebox.ledger.clock import DAY_MS, HOLD_LIFETIME_MS, id_ms, iso, ms_of, system_ms
+from farebox.ledger.rules.clock import DAY_MS, HOLD_LIFETIME_MS, id_ms, iso, ms_of, system_ms
 from farebox.ledger.views import Json
 from farebox.operations.checks import check_text
 

@@ -7,15 +7,16 @@ from contextlib import suppress
 
 import msgspec
 
+from farebox.concurrency import gather_bounded
 from farebox.errors import FareboxError, Invalid
-from farebox.ledger import events, rebuild
 from farebox.ledger.changes import read_purse
 from farebox.ledger.ending import UNRECORDED, expire, record_end
-from farebox.ledger.events import Event
-from farebox.ledger.history import has_events, survey
+from farebox.ledger.repair import rebuild
+from farebox.ledger.repair.history import has_events, survey
+from farebox.ledger.repair.verify import Verdict, verify_account
+from farebox.ledger.rules import events
+from farebox.ledger.rules.events import Event
 from farebox.ledger.store import Store
-from farebox.ledger.together import together
-from farebox.ledger.verify import Verdict, verify_account
 from farebox.ledger.views import Json
 from farebox.money import to_nanos
 
@@ -41,7 +42,7 @@ async def verify(store: Store, account: str | None = None, progress: Progress = 
         progress("verifying", done, len(accounts))
         return verdict
 
-    return await together(one(name) for name in accounts)
+    return await gather_bounded(one(name) for name in accounts)
 
 
 async def rebuild_state(
@@ -50,7 +51,7 @@ async def rebuild_state(
     """`wait=False` is right only when no gateway is running."""
     accounts, keys, usage = await survey(store, account)
     # All stop first, so that their running requests are waited out together.
-    stopped = await together(rebuild.stop(store, name) for name in accounts)
+    stopped = await gather_bounded(rebuild.stop(store, name) for name in accounts)
     done = 0
 
     async def one(account: rebuild.Stopped) -> Json:
@@ -62,12 +63,12 @@ async def rebuild_state(
         progress("rebuilding", done, len(stopped))
         return {"account": account.account, "events": history.event_count, "faults": history.faults}
 
-    return await together(one(account) for account in stopped)
+    return await gather_bounded(one(account) for account in stopped)
 
 
 async def recount_usage(store: Store, account: str | None = None) -> Json:
     accounts = [account] if account and await has_events(store, account) else (await survey(store, account)).accounts
-    return {"charges_added": sum(await together(rebuild.recount_usage(store, name) for name in accounts))}
+    return {"charges_added": sum(await gather_bounded(rebuild.recount_usage(store, name) for name in accounts))}
 
 
 def logged_events(lines: Iterable[str]) -> list[Event]:

@@ -5,17 +5,18 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
+from farebox.concurrency import gather_bounded
+from farebox.dynamo.protocol import Item
 from farebox.errors import Conflict, Invalid, Unavailable
-from farebox.ledger import layout, rollups
-from farebox.ledger.clock import iso
-from farebox.ledger.dynamo import Item
-from farebox.ledger.events import Event
-from farebox.ledger.history import read_history
-from farebox.ledger.purse import Purse
-from farebox.ledger.reports import opening_days, usage_report, usage_totals
+from farebox.ledger.repair.history import read_history
+from farebox.ledger.rules import layout
+from farebox.ledger.rules.clock import iso
+from farebox.ledger.rules.events import Event
+from farebox.ledger.rules.purse import Purse
 from farebox.ledger.settlement import current
 from farebox.ledger.store import Store
-from farebox.ledger.together import together
+from farebox.ledger.usage import rollups
+from farebox.ledger.usage.reports import opening_days, usage_report, usage_totals
 from farebox.ledger.views import Json, plain
 from farebox.money import to_nanos, usd_text
 from farebox.operations.checks import check_text
@@ -49,7 +50,7 @@ async def _statements(
     names = [name for name, day in (await opening_days(store, account)).items() if str(day)[:7] <= month]
     # Purses first: usage that is read later must cover at least what they have been charged.
     items = {item["pk"]: item for item in await store.get_many(store.state, list(map(layout.purse_key, names)))}
-    purses = await together(_purse(store, items.get(layout.partition(name))) for name in names)
+    purses = await gather_bounded(_purse(store, items.get(layout.partition(name))) for name in names)
     usage: dict[str, rollups.Totals] = defaultdict(dict)
     for row, figures in (await usage_totals(store, account, None, None, None)).items():
         usage[row.account][row] = figures
@@ -64,7 +65,7 @@ async def _statements(
         progress("adding up", done, len(names))
         return view | {"month_has_ended": month < this_month, "replayed": is_short}
 
-    return await together(one(name, purse) for name, purse in zip(names, purses, strict=True))
+    return await gather_bounded(one(name, purse) for name, purse in zip(names, purses, strict=True))
 
 
 async def _purse(store: Store, item: Item | None) -> Purse | None:

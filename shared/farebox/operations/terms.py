@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from farebox.errors import Conflict, Invalid
 from farebox.ledger.changes import Change, commit, read_purse
-from farebox.ledger.purse import Purse
-from farebox.ledger.purse_updates import add_terms
+from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.purse_updates import add_terms
+from farebox.ledger.rules.terms import MAX_OPEN_HOLDS, Limit, LimitKind, Status, Terms
 from farebox.ledger.settlement import current
 from farebox.ledger.store import Store
-from farebox.ledger.terms import MAX_OPEN_HOLDS, Limit, LimitKind, Status, Terms
 from farebox.ledger.views import Json, funds_view, limits_view, plain
 from farebox.money import usd_text
 from farebox.operations.checks import check_usd

@@ -1,0 +1,1 @@
+"""DynamoDB's protocol, signing and expressions. It knows nothing of money."""

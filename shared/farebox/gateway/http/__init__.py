@@ -1,0 +1,1 @@
+"""The caller's side of a request: its body, its response and the server."""

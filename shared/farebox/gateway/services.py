@@ -1,0 +1,27 @@
+"""What every request works with."""
+
+from dataclasses import dataclass, field
+
+from farebox.catalog import Catalog
+from farebox.gateway.host import Host
+from farebox.gateway.http.leftovers import Leftovers
+from farebox.ledger.callers import Callers
+from farebox.ledger.store import Store
+from farebox.providers.client import Upstream
+from farebox.providers.secrets import ProviderKeys
+
+
+@dataclass(eq=False)
+class Services:
+    catalog: Catalog
+    store: Store
+    upstream: Upstream
+    host: Host = field(default_factory=Host)
+
+    def __post_init__(self) -> None:
+        self.leftovers = Leftovers()
+        self.callers = Callers(self.store)
+        self.provider_keys = ProviderKeys(self.catalog)
+
+    def header(self, name: str, value: str) -> tuple[bytes, bytes]:
+        return f"x-{self.catalog.brand.lower()}-{name}".encode(), value.encode()

@@ -1,0 +1,1 @@
+"""Replaying events, to verify State or to rebuild it."""

@@ -1,0 +1,157 @@
+"""Restoring State from the Ledger. Unlike verify it stops the account, since a running request would be lost."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from farebox.concurrency import gather_bounded
+from farebox.dynamo.expressions import Update
+from farebox.dynamo.protocol import Busy, ConditionFailed, Item
+from farebox.errors import Conflict
+from farebox.ledger.changes import blank_event
+from farebox.ledger.ending import expire, is_overdue
+from farebox.ledger.repair.history import History, read_history, read_state
+from farebox.ledger.rules import events, layout
+from farebox.ledger.rules.clock import HOLD_LIFETIME_MS, id_floor, id_ms
+from farebox.ledger.rules.purse_updates import ANNOUNCEMENT
+from farebox.ledger.store import ATTEMPTS, Store
+from farebox.ledger.usage import rollups
+from farebox.money import to_nanos
+
+_LONGEST_POLL_SECONDS = 10
+_LEAST_EPOCH = 2**60  # Of a rebuilt account. Counting changes never gets there.
+_RECOUNT_BATCH = 1_000
+
+
+@dataclass
+class Stopped:
+    """An account that admits nothing and takes no change."""
+
+    account: str
+    marker: events.Event
+    holds: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def guard(self) -> Update:
+        """On each write of this rebuild, so that one that is resent or lands late cannot undo live traffic."""
+        guard = Update(layout.purse_key(self.account))
+        guard.require("frozen", "=", self.marker.id)
+        return guard
+
+
+async def stop(store: Store, account: str) -> Stopped:
+    """Safe to repeat, so a rebuild that was cut short is finished by the next."""
+    key = layout.purse_key(account)
+    marker = blank_event(store, account, store.new_id(), 0).but(type=events.REBUILD_STARTED)
+    for _ in range(ATTEMPTS):
+        item = await store.get(store.state, key) or {}
+        if item.get("frozen") == marker.id:
+            holds = item.get("holds")
+            readable = holds.items() if isinstance(holds, dict) else ()
+            return Stopped(account, marker, {name: nanos for name, nanos in readable if _is_hold(name, nanos)})
+        update = Update(key)
+        # A rebuild ends with a new epoch, so a stray copy of this write cannot stop the account again.
+        if type(item.get("epoch")) in (int, Decimal):
+            update.require("epoch", "=", item["epoch"])
+        else:
+            update.conditions.append(f"NOT epoch >= {update.value(_LEAST_EPOCH)}")
+        update.set("frozen", marker.id)
+        update.set(ANNOUNCEMENT, events.to_item(marker))
+        with suppress(ConditionFailed):
+            await store.update(update)
+    raise Busy(f"account {account!r} keeps changing")
+
+
+async def wait_out(store: Store, stopped: Stopped, on_wait: Callable[[str], None]) -> None:
+    """Return once no request admitted before the stop can still be running.
+
+    The marker follows every earlier `hold.placed` through the stream, so once it is in the Ledger all holds are
+    known. If it never comes, only time tells.
+    """
+    account, stopped_ms = stopped.account, store.now_ms()
+    running: set[str] | None = None
+    while (waited_ms := store.now_ms() - stopped_ms) < HOLD_LIFETIME_MS:
+        if running is None and await store.event(account, stopped.marker.entry):
+            recent = store.query(store.ledger, account, id_floor(store.now_ms() - HOLD_LIFETIME_MS))
+            entries = [item["entry"].partition("#") async for item in recent]
+            running = {name for name, _, slot in entries if slot == events.HOLD_SLOT} | stopped.holds.keys()
+            running -= {name for name, _, slot in entries if slot == events.END_SLOT}
+        elif running:
+            keys = [{"account": account, "entry": f"{name}#{events.END_SLOT}"} for name in sorted(running)]
+            running -= {item["entry"].partition("#")[0] for item in await store.get_many(store.ledger, keys)}
+        if running is None:
+            on_wait("for settlement to catch up")
+        elif running := {name for name in running if not is_overdue(store, name)}:
+            on_wait(f"for {len(running)} running requests")
+        else:
+            return
+        await asyncio.sleep(min(1 + waited_ms / 20_000, _LONGEST_POLL_SECONDS))
+
+
+async def restore(store: Store, stopped: Stopped, key_items: list[Item], usage_items: list[Item]) -> History:
+    """Write the account's State anew and start it again. `key_items` and `usage_items` are what a scan found."""
+    account = stopped.account
+    history = await read_history(store, account)
+    abandoned = stopped.holds | {
+        name: to_nanos(placed.hold_usd or Decimal(0)) for name, placed in history.open_holds.items()
+    }
+    written = await gather_bounded(expire(store, account, name, nanos) for name, nanos in abandoned.items())
+    if not all(written):  # Some had ended, perhaps since the history was read.
+        history = await read_history(store, account)
+
+    last_change = max(history.change_numbers, default=0)
+    items = {place: item for place in history.records if (item := history.record(place, last_change))}
+    for resource in list(history.terms):
+        purse = history.purse(resource, last_change, lambda _: True, lambda _: _latest_charge_ms(history, resource))  # noqa: B023
+        assert purse
+        numbers = [charge.stamp.number for charge in history.charges[resource]]
+        purse.hold_count = history.last_hold_number if resource is None else max(numbers, default=0)
+        purse.last_change = last_change
+        purse.epoch = _LEAST_EPOCH + store.random.getrandbits(60)  # One that no gateway can have cached.
+        items[purse.key["pk"], purse.key["sk"]] = purse.to_item()
+
+    # With every marker in place first, no redelivery can add to a row that is being replaced.
+    await store.write_state(rollups.marker(charge.id) for charge in history.charges[None])
+    items |= {(row.key["pk"], row.key["sk"]): row.item(figures) for row, figures in history.usage.items()}
+    existing = {(item["pk"], item["sk"]): item for item in usage_items} | await read_state(store, account, key_items)
+    head_place = layout.partition(account), layout.purse_key(account)["sk"]
+    strays = [item for place, item in existing.items() if place not in items and place != head_place]
+    head = items.pop(head_place, None)
+    try:
+        await store.write_state_if(stopped.guard, items.values(), strays)
+        # Last, because it lets the account run again.
+        await (store.replace_if(stopped.guard, head) if head else store.write_state(deletes=[stopped.guard.key]))
+    except ConditionFailed:
+        # Unless it is still stopped, an earlier try of the last write landed, or another rebuild has finished.
+        if (await store.get(store.state, stopped.guard.key) or {}).get("frozen"):
+            raise Conflict(f"another rebuild of {account!r} has begun: let it finish, or run this again") from None
+    return history
+
+
+async def recount_usage(store: Store, account: str) -> int:
+    """Add the charges whose stream records were lost to the rollups. This much is safe beside traffic."""
+    added = 0
+    batch = []
+    async for item in store.query(store.ledger, account):
+        if item.get("type") in events.CHARGE_TYPES:
+            try:
+                batch.append(events.from_item(item))
+            except ValueError as error:
+                raise Conflict(f"entry {item['entry']} of {account!r} is not a readable event: {error}") from None
+        if len(batch) == _RECOUNT_BATCH:
+            added += await rollups.count(store, batch)
+            batch = []
+    return added + await rollups.count(store, batch)
+
+
+def _latest_charge_ms(history: History, resource: str | None) -> int:
+    return max((charge.at_ms for charge in history.charges[resource] if charge.nanos), default=0)
+
+
+def _is_hold(name: str, nanos: object) -> bool:
+    try:
+        return id_ms(name) > 0 and type(nanos) is int
+    except ValueError:
+        return False

@@ -1,0 +1,135 @@
+"""Comparing State with a replay of the Ledger, while traffic runs.
+
+State is read first. Against one read of a purse, a charge has been applied if its hold's number is at most the
+purse's count and its id is no longer held; a change has been applied if its number is at most the item's last.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from farebox.concurrency import gather_bounded
+from farebox.dynamo.protocol import Item
+from farebox.errors import NotFound, Unavailable
+from farebox.ledger.repair.history import Charge, History, Place, read_history, read_state
+from farebox.ledger.rules import layout
+from farebox.ledger.rules.clock import DAY_MS, iso
+from farebox.ledger.rules.purse import Purse
+from farebox.ledger.store import Store
+from farebox.ledger.usage import rollups
+from farebox.money import dollars, to_nanos
+
+# A stream keeps a record for a day, so a day's usage may still be arriving for that long after it ends.
+_USAGE_IS_FINAL_MS = 2 * DAY_MS
+
+
+@dataclass
+class Verdict:
+    account: str
+    events: int
+    differences: list[str]
+
+
+async def verify_account(store: Store, account: str, key_items: list[Item] | None = None) -> Verdict:
+    head = await store.get(store.state, layout.purse_key(account)) or {}
+    state = await read_state(store, account, key_items or [])
+    history = await read_history(store, account)
+    if not (state or history.event_count):
+        raise NotFound(f"there is no account {account!r}: see `farebox account list`")
+    last_change = _last_change(head) if head else max(history.change_numbers, default=0)
+
+    differences = list(history.faults)
+    if sorted(number for number in history.change_numbers if number <= last_change) != list(range(1, last_change + 1)):
+        differences.append(f"the Ledger does not have each of changes 1 to {last_change} once")
+    purse_places = {tuple(layout.purse_key(account, resource).values()) for resource in history.terms}
+    for place in sorted(purse_places | history.records.keys() | state.keys()):
+        item = state.get(place)
+        horizon = max(last_change, _last_change(item or {}))
+        key = {"pk": place[0], "sk": place[1]}
+        if layout.is_purse(key):
+            differences += await _compare_purse(store, history, key, item, horizon)
+        elif item != history.record(place, horizon):
+            differences.append(f"{_describe(place)} {'differs from its events' if item else 'is missing from State'}")
+    differences += await _compare_usage(store, history)
+    return Verdict(account, history.event_count, differences)
+
+
+async def _compare_purse(store: Store, history: History, key: Item, item: Item | None, horizon: int) -> list[str]:
+    resource = layout.purse_owner(key)[1]
+    name = "the account" if resource is None else f"resource {resource!r}"
+    if item is None:
+        return [f"{name} is missing from State"] if any(number <= horizon for number in history.terms[resource]) else []
+    try:
+        actual = Purse.from_item(item)
+        differences = list(_purse_differences(history, actual, horizon))
+        # Whatever was passed over as newer than the first read must be in a second one.
+        if _is_behind(history, actual) and _is_behind(history, await store.purse(history.account, resource) or actual):
+            differences.append("it is older than the Ledger")
+    except Unavailable as error:
+        return [str(error)]
+    return [f"{name}: {difference}" for difference in differences]
+
+
+def _purse_differences(history: History, actual: Purse, horizon: int) -> Iterator[str]:
+    def is_applied(charge: Charge) -> bool:
+        if charge.change_number:
+            return charge.change_number <= actual.last_change
+        return charge.stamp.number <= actual.hold_count and charge.id not in actual.holds
+
+    windows = {meter.limit.name: meter.window_ms for meter in actual.meters}
+    expected = history.purse(actual.resource, horizon, is_applied, lambda name: windows.get(name, 0))
+    if expected is None or (expected.terms, expected.version) != (actual.terms, actual.version):
+        yield "its status or limits differ from its events"
+        return
+    held = sum(actual.holds.values())
+    if actual.held != held:
+        yield f"held is {dollars(actual.held)}, but its holds add up to {dollars(held)}"
+    if actual.holds and not actual.is_marked:
+        yield "it has open holds that the sweeper cannot find"
+    for should, has in zip(expected.meters, actual.meters, strict=True):
+        label = has.limit.name
+        if has.is_money and (has.left, has.window_ms) != (should.left, should.window_ms):
+            yield f"{label} has {dollars(has.left)} left, but its events give {dollars(should.left)}"
+        elif has.is_money and has.room != should.left - held:
+            yield f"{label} has {dollars(has.room)} available, but its events give {dollars(should.left - held)}"
+    if actual.resource is None:
+        for hold_id, placed in history.open_holds.items():
+            is_due = "account" in placed.purses and placed.purses["account"].number <= actual.hold_count
+            if is_due and placed.hold_usd is not None and actual.holds.get(hold_id) != to_nanos(placed.hold_usd):
+                yield f"the open hold of {placed.generation_id} is missing or altered"
+
+
+def _is_behind(history: History, purse: Purse) -> bool:
+    charges = history.charges[purse.resource]
+    changes = history.change_numbers if purse.resource is None else [charge.change_number for charge in charges]
+    holds = [charge.stamp.number for charge in charges if not charge.change_number]
+    return max(changes, default=0) > purse.last_change or max(holds, default=0) > purse.hold_count
+
+
+async def _compare_usage(store: Store, history: History) -> list[str]:
+    first_open_day = iso(store.now_ms() - _USAGE_IS_FINAL_MS + DAY_MS)[:10]
+    expected: dict[str, dict[str, Item]] = {}
+    for row, figures in history.usage.items():
+        if row.day < first_open_day:
+            expected.setdefault(row.day, {})[row.key["sk"]] = row.item(figures)
+
+    async def differs(day: str) -> bool:
+        return expected[day] != {item["sk"]: item async for item in rollups.row_items(store, day, history.account)}
+
+    verdicts = await gather_bounded(differs(day) for day in expected)
+    wrong = [day for day, is_wrong in zip(expected, verdicts, strict=True) if is_wrong]
+    if wrong:  # A late settlement may have added to an old day since the history was read.
+        newer = await read_history(store, history.account)
+        moved = {row.day for row, figures in newer.usage.items() if figures != history.usage.get(row)}
+        wrong = [day for day in wrong if day not in moved]
+    return [f"usage for {day} differs from its events: try `ledger rebuild --usage`" for day in wrong]
+
+
+def _last_change(item: Item) -> int:
+    number = item.get("last_change")
+    return number if type(number) is int and 0 <= number < 10**8 else 0
+
+
+def _describe(place: Place) -> str:
+    if place[0] == layout.DIRECTORY:
+        return "its line in the list of accounts"
+    return (place[0] if place[0].startswith(layout.KEY_PREFIX) else place[1]).replace("#", " ", 1)

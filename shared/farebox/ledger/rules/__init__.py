@@ -1,0 +1,1 @@
+"""Events, purses, terms and keys: what the ledger means. No I/O."""

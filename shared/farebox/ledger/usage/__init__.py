@@ -1,0 +1,1 @@
+"""Usage summed by day, and the reports that read it."""

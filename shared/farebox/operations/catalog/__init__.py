@@ -1,0 +1,1 @@
+"""Checking a catalog file and adding models to it."""

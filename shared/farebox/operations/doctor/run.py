@@ -1,0 +1,63 @@
+"""All of the doctor's checks, in order, on the tables that the environment names."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from farebox.catalog import load_catalog
+from farebox.errors import Invalid
+from farebox.ledger.connect import open_store
+from farebox.operations.catalog.check import summarise
+from farebox.operations.doctor import aws as doctor_aws
+from farebox.operations.doctor.checks import Finding, attempt, check_holds, check_key
+
+# From a provider's name, its api_key and the stack, to where the gateway looks.
+KeySources = Callable[[str, str | None, str | None], list[str]]
+
+
+def examine(
+    stack: str | None, catalog: Path | None, expected: dict[str, Any], key_sources: KeySources
+) -> Iterator[Finding]:
+    """`expected` has the tables as the template defines them."""
+    is_local = not stack and os.environ.get("FAREBOX_STACK") == "local"
+    outputs = doctor_aws.stack_outputs(stack) if stack else {}
+    for label in ("Ledger", "State"):
+        name, settler = os.environ[f"FAREBOX_{label.upper()}_TABLE"], outputs.get("SettlementFunction")
+        yield from doctor_aws.check_table(label, name, expected[f"{label}Table"], settler, is_local)
+    yield from attempt("settlement lag", lambda check: asyncio.run(_check_holds(check)))
+    yield from _check_catalog(catalog, stack, outputs.get("GatewayFunction"), key_sources)
+    if is_local:
+        yield Finding("AWS", "skipped", "`dev` has no backups, deletion protection, stream mappings or quota")
+    else:
+        yield from attempt("concurrency", doctor_aws.check_concurrency, outputs.get("GatewayFunction"))
+
+
+async def _check_holds(check: str) -> list[Finding]:
+    async with open_store() as store:
+        return await check_holds(store, check)
+
+
+def _check_catalog(
+    file: Path | None, stack: str | None, gateway: str | None, key_sources: KeySources
+) -> Iterator[Finding]:
+    if file is None:
+        yield Finding("catalog", "unknown", "could not run, nor could the checks of keys", "Give --catalog FILE.")
+        return
+    try:
+        catalog = load_catalog(file)
+    except Invalid as error:
+        yield Finding("catalog", "failure", str(error), "Correct it; providers' keys are checked after that.")
+        return
+    yield Finding("catalog", "ok", f"{file} has {len(catalog.models)} models")
+    for warning in summarise(catalog)["warnings"]:
+        yield Finding("catalog", "warning", warning, f"Edit {file}.")
+
+    def check_provider(check: str, name: str) -> Iterator[Finding]:
+        sources = key_sources(name, catalog.providers[name].api_key, os.environ.get("FAREBOX_STACK"))
+        variables = doctor_aws.function_variables(gateway) if gateway else {} if stack else os.environ
+        return check_key(check, name, sources, variables, stack)
+
+    for name in catalog.providers:
+        yield from attempt(f"key for {name}", check_provider, name)

@@ -1,0 +1,127 @@
+"""Amounts, limits and dates as people type them. What could mean two things is refused, with the cause."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import get_args
+
+from farebox.errors import Invalid
+from farebox.ledger.rules.clock import DAY_MS, Period, iso, ms_of, window_end, window_start
+from farebox.ledger.rules.terms import Limit, LimitKind
+from farebox.money import to_nanos
+from farebox.operations.checks import check_usd, quoted
+
+_AMOUNT = re.compile(
+    r"([-+]?)(?:(?:us)?\$|usd)? ?([-+]?)((?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+) ?(?:\$|usd)?", re.ASCII
+)
+_AMOUNT_MISTAKES = {
+    r"^$": "the amount is empty",
+    r"[€£¥₹]|eur|gbp": "amounts are US dollars",
+    r"\d\.\d{3}[.,]\d": "a point marks decimals here, and only a comma groups thousands",
+    r"\d,\d": "a comma could mark decimals or thousands, and here it only groups thousands in threes",
+    r"\d[\s']\d": "only a comma groups thousands",
+}
+_PERIODS: dict[str, Period] = {period + plural: period for period in get_args(Period) for plural in ("", "s")}
+_PERIODS |= {"min": "minute", "h": "hour", "hr": "hour", "d": "day", "w": "week", "wk": "week", "mo": "month"}
+_LENGTHS_MS = {"minute": 60_000, "hour": DAY_MS // 24, "day": DAY_MS, "week": 7 * DAY_MS}
+_DISTANCE = re.compile(r"(\d{1,6}) ?([a-z]+)", re.ASCII)
+_NAMED: dict[str, tuple[Period, bool]] = {  # The period, and whether it is the one before this.
+    "today": ("day", False),
+    "yesterday": ("day", True),
+    "this-month": ("month", False),
+    "last-month": ("month", True),
+}
+_FORMATS: dict[Period, tuple[str, ...]] = {
+    "month": ("%Y-%m", "%Y/%m", "%b %Y", "%B %Y"),
+    "day": ("%Y-%m-%d", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"),
+}
+_LAST_MS = ms_of("9999-01-01T00:00Z")
+
+
+def parse_usd(text: str) -> Decimal:
+    plain = text.strip().lower().replace("\N{MINUS SIGN}", "-")
+    found = _AMOUNT.fullmatch(plain)
+    if not found or (found[1] and found[2]):
+        causes = (cause for pattern, cause in _AMOUNT_MISTAKES.items() if re.search(pattern, plain))
+        cause = next(causes, "that is not an amount of dollars")
+        raise Invalid(f"{quoted(text)}: {cause}; write it like 10, 10.50 or 1,000.00")
+    usd = Decimal(found[1] + found[2] + found[3].replace(",", ""))
+    check_usd(quoted(text), usd, signed=True)
+    return usd
+
+
+def parse_nanos(text: str) -> int:
+    return to_nanos(parse_usd(text))
+
+
+def parse_limits(kind: LimitKind, texts: Sequence[str]) -> list[Limit]:
+    """`50/day`; `50` for a lifetime; `none` for no limit of this kind."""
+    if "none" in (text.strip().lower() for text in texts):
+        if len(texts) > 1:
+            raise Invalid("`none` removes every limit of its kind, so it goes alone")
+        return []
+    limits = []
+    for text in texts:
+        amount, slash, period = (part.strip() for part in text.lower().replace(" per ", "/").partition("/"))
+        if slash and period not in _PERIODS:
+            cause = "m could be minute or month; " if period == "m" else ""
+            raise Invalid(f"{quoted(text)}: {cause}the period is one of {', '.join(get_args(Period))}, as in 50/day")
+        if kind == "requests" and not re.fullmatch(r"[0-9,]+", amount):
+            raise Invalid(f"{quoted(text)}: a rate limit is a whole number of requests, as in 60/minute")
+        limits.append(Limit(kind, parse_usd(amount), _PERIODS.get(period)))
+    return limits
+
+
+def parse_span(text: str, now_ms: int, *, ahead: bool = False) -> tuple[int, int]:
+    """The start and end, in UTC, of a month (`2027-01`), a day, a moment, or a moment `7d` ago (or `ahead`)."""
+    try:
+        start_ms, period = _start(text.strip(), now_ms, ahead)
+    except ValueError as error:
+        raise Invalid(f"{quoted(text)}: {error}; write it like 2027-06-30, 2027-06, 2027-06-30T12:00Z or 7d") from None
+    if not 0 <= start_ms < _LAST_MS:
+        raise Invalid(f"{quoted(text)}: a date is from 1970 to 9998")
+    return start_ms, window_end(period, start_ms) if period else start_ms
+
+
+def parse_days(text: str, now_ms: int) -> tuple[date, date]:
+    """The first and last UTC day of a month, of a day, or of the day `7d` ago."""
+    start_ms, end_ms = parse_span(text, now_ms)
+    if start_ms == end_ms and start_ms % DAY_MS and (now_ms - start_ms) % DAY_MS:
+        raise Invalid(f"{quoted(text)}: usage is kept by whole UTC days; give a day, a month, today or 7d")
+    return date.fromisoformat(iso(start_ms)[:10]), date.fromisoformat(iso(max(start_ms, end_ms - 1))[:10])
+
+
+def parse_month(text: str, now_ms: int) -> str:
+    """As in 2027-01."""
+    start_ms, end_ms = parse_span(text, now_ms)
+    if end_ms - start_ms <= DAY_MS:
+        raise Invalid(f"{quoted(text)}: that is not a month; write it like 2027-01, this-month or last-month")
+    return iso(start_ms)[:7]
+
+
+def _start(text: str, now_ms: int, ahead: bool) -> tuple[int, Period | None]:
+    word = text.lower()
+    if word == "now":
+        return now_ms, None
+    if named := _NAMED.get(word.replace(" ", "-")):
+        period, is_previous = named
+        return window_start(period, window_start(period, now_ms) - is_previous), period
+    if distance := _DISTANCE.fullmatch(word):
+        if distance[2] == "m":
+            raise ValueError("m could be minutes or months, so use min or d")
+        if length_ms := _LENGTHS_MS.get(_PERIODS.get(distance[2], "")):
+            return now_ms + int(distance[1]) * length_ms * (1 if ahead else -1), None
+    for period, formats in _FORMATS.items():
+        for form in formats:
+            with suppress(ValueError):
+                return ms_of(datetime.strptime(text.replace(",", ""), form).replace(tzinfo=UTC)), period
+    if re.match(r"\d\d?[/.-]\d", text):
+        raise ValueError("day and month could be either way round, so put the year first")
+    try:
+        moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+    except ValueError:
+        is_dated = re.fullmatch(r"\d{4}(-\d\d?){1,2}", text)
+        raise ValueError("the calendar has no such date" if is_dated else "that is not a date") from None
+    return ms_of(moment if moment.tzinfo else moment.replace(tzinfo=UTC)), "day" if len(text) <= 10 else None

@@ -1,0 +1,1 @@
+"""Rates, the size of a hold, and the bill. No I/O."""

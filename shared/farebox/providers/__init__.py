@@ -1,0 +1,1 @@
+"""Calling providers: the client, their auth and their secrets."""

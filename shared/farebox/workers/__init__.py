@@ -1,0 +1,1 @@
+"""What runs behind the gateway: settlement, the sweeper and notifications."""
