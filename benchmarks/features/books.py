@@ -9,7 +9,6 @@ from farebox.dynamo.protocol import Item
 from farebox.ledger.callers import Callers
 from farebox.ledger.ending import record_end
 from farebox.ledger.holding import Hold, place_hold
-from farebox.ledger.rules import events
 from farebox.ledger.rules.clock import DAY_MS, system_ms, window_start
 from farebox.ledger.rules.keys import hash_of
 from farebox.ledger.store import Store
@@ -56,7 +55,7 @@ class Books:
         """Requests that have ended, and that settlement has not seen."""
         for hold in await self.hold(key, count):
             amounts = {"charge_usd": CHARGE_USD, "cost_usd": CHARGE_USD, "estimated": False}
-            await record_end(self.store, hold.end(events.SETTLED, self.store.now_ms(), bill=_BILL, **amounts))
+            await record_end(self.store, hold.settled(self.store.now_ms(), bill=_BILL, **amounts))
 
     def records(self) -> list[Item]:
         return [record for table in self.dynamo.tables for record in self.dynamo.take_records(table)]

@@ -26,6 +26,8 @@ class Metric(Enum):
     FIRST_BYTE = ("TimeToFirstByte", "Milliseconds")
     OVERRUNS = ("Overruns", "Count")
     ESTIMATES = ("Estimates", "Count")
+    CUT_CALLS = ("CutCalls", "Count")
+    ZERO_USAGE = ("ZeroUsage", "Count")
     UNPRICED = ("Unpriced", "Count")
     PROVIDER_FAILURES = ("ProviderFailures", "Count")
     UNBILLED_CALLS = ("UnbilledCalls", "Count")

@@ -73,7 +73,7 @@ class Books:
         bill = Bill(tuple(Line(item, count, Decimal(rate), MILLION) for item, count, rate in rates), Decimal("12.5"))
         charge = events.charge_of(bill, hold.placed.hold_usd, estimated=estimated)
         amounts = {"charge_usd": to_usd(charge), "cost_usd": to_usd(bill.cost_nanos())}
-        return hold.end(events.SETTLED, self.store.now_ms(), bill=bill, estimated=estimated, **amounts)
+        return hold.settled(self.store.now_ms(), bill=bill, estimated=estimated, **amounts)
 
     def end(self, hold, tokens=100, **options):
         event = self.settlement(hold, tokens, **options)

@@ -80,7 +80,7 @@ class MemoryLedger:
                 if bill:
                     charge = events.charge_of(bill, Decimal(hold_usd), estimated=estimated)
                     sums = {"charge_usd": to_usd(charge), "cost_usd": to_usd(bill.cost_nanos()), "estimated": estimated}
-                    await record_end(store, hold.end(events.SETTLED, store.now_ms(), bill=bill, **sums, **details))
+                    await record_end(store, hold.settled(store.now_ms(), bill=bill, **sums, **details))
                 for table in (store.state, store.ledger):
                     assert not await streams.process(store, self._dynamo.take_records(table))
             return hold.placed.generation_id

@@ -59,7 +59,7 @@ async def admit(services: Services, exchange: Exchange, protocol: Protocol) -> A
                 raise
         except Shortfall as shortfall:
             billed_plan = plan if protocol.billed else None
-            if shortfall.purse.resource is not None:  # The account's purse, which has the epoch, was not reached.
+            if shortfall.purse.scope != "account":  # The account's purse, which has the epoch, was not reached.
                 epoch = caller.account.epoch
                 caller = await authenticate(services, exchange)
                 if caller.account.epoch != epoch:
@@ -94,7 +94,7 @@ def _entitled(services: Services, exchange: Exchange, caller: Caller | None) -> 
 
 
 def _noted(exchange: Exchange, caller: Caller) -> Caller:
-    exchange.log_fields |= {"account": caller.account.account, "resource": caller.key.resource, "key_id": caller.key.id}
+    exchange.log_fields |= {"account": caller.account_name, "resource": caller.key.resource, "key_id": caller.key.id}
     return caller
 
 

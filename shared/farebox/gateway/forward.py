@@ -24,9 +24,7 @@ async def forward(generation: Generation) -> None:
     """Whatever happens, the generation has its end event by the time that this returns."""
     exchange, candidates = generation.exchange, generation.plan.candidates
     if generation.hold:
-        exchange.response_headers.append(
-            generation.services.header("generation-id", str(generation.hold.placed.generation_id))
-        )
+        exchange.response_headers.append(generation.services.header("generation-id", generation.hold.generation_id))
     try:
         for generation.candidate in candidates:
             is_last = generation.candidate is candidates[-1]

@@ -12,7 +12,7 @@ from farebox.ledger.holding import Hold
 from farebox.ledger.rules import events
 from farebox.ledger.rules.events import Attempt, Event
 from farebox.money import to_usd, usd_text
-from farebox.pricing.bill import make_bill
+from farebox.pricing.bill import Bill, make_bill
 from farebox.telemetry import Metric, log, measured
 from farebox.wire.usage import Usage
 
@@ -30,6 +30,7 @@ class Generation:
         self.candidate: Candidate = admitted.plan.candidates[0]
         self.attempts: list[Attempt] = []
         self.metrics: dict[Metric, float] = {Metric.ADMISSIONS: 1}
+        self.bill: Bill | None = None
         self.charge_nanos = 0
         self.has_ended = False
         self._started_ms = services.store.now_ms()
@@ -67,13 +68,13 @@ class Generation:
         event = self._end_event(self.hold, usage, outcome)
         await record_end_by(self.services.store, event, self._deadline_ms - self._margin_ms // 2)
         fields = {
-            "generation_id": event.generation_id,
-            "model": event.model,
-            "protocol": event.protocol,
+            "generation_id": self.hold.generation_id,
+            "model": self.candidate.model.id,
+            "protocol": self.plan.demand.protocol.name,
             "outcome": outcome,
             "attempts": len(self.attempts),
             "charge_usd": usd_text(self.charge_nanos),
-            "usage": {line.item: line.count for line in event.bill.lines} if event.bill else None,
+            "usage": {line.item: line.count for line in self.bill.lines} if self.bill else None,
             "duration_ms": self.services.store.now_ms() - self._started_ms,
         }
         log.info("generation", extra=self.exchange.log_fields | fields | measured(self.metrics))
@@ -84,21 +85,20 @@ class Generation:
         if self.plan.route != model.id:
             details |= {"route": self.plan.route, "attempts": tuple(self.attempts)}
         if usage is None:
-            return hold.end(events.RELEASED, now_ms, reason=outcome, **details)
+            return hold.released(now_ms, reason=outcome, **details)
 
-        assert hold.placed.hold_usd is not None
-        bill = make_bill(self.services.catalog, model, usage)
-        self.charge_nanos = events.charge_of(bill, hold.placed.hold_usd, estimated=usage.estimated)
+        bill = self.bill = make_bill(self.services.catalog, model, usage)
+        self.charge_nanos = events.charge_of(bill, hold.usd, estimated=usage.estimated)
         charge_usd = to_usd(self.charge_nanos)
         self.metrics[Metric.CHARGED_USD] = float(charge_usd)  # For graphs only.
         flags = {
-            Metric.OVERRUNS: charge_usd > hold.placed.hold_usd,
+            Metric.OVERRUNS: charge_usd > hold.usd,
             Metric.ESTIMATES: usage.estimated,
             Metric.UNPRICED: bill.unpriced,
         }
         self.metrics |= {metric: 1 for metric, is_raised in flags.items() if is_raised}
         details |= {"charge_usd": charge_usd, "cost_usd": to_usd(bill.cost_nanos()), "estimated": usage.estimated}
-        return hold.end(events.SETTLED, now_ms, bill=bill, **details)
+        return hold.settled(now_ms, bill=bill, **details)
 
 
 @lru_cache(maxsize=256)

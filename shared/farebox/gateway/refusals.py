@@ -28,6 +28,8 @@ STATUSES = {
     "rate_limit_exceeded": 429,
     "too_many_open_requests": 429,
     "ledger_unavailable": 503,
+    "gateway_busy": 503,
+    "headers_too_large": 431,
     "not_found": 404,
     "method_not_allowed": 405,
     "internal_error": 500,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from farebox.catalog import Catalog
 from farebox.gateway.host import Host
 from farebox.gateway.http.leftovers import Leftovers
+from farebox.gateway.running import Running
 from farebox.ledger.callers import Callers
 from farebox.ledger.store import Store
 from farebox.providers.client import Upstream
@@ -20,6 +21,7 @@ class Services:
 
     def __post_init__(self) -> None:
         self.leftovers = Leftovers()
+        self.running = Running()
         self.callers = Callers(self.store)
         self.provider_keys = ProviderKeys(self.catalog)
 

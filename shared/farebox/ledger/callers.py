@@ -24,6 +24,10 @@ class Caller:
     resource: Purse
 
     @property
+    def account_name(self) -> str:
+        return self.account.account
+
+    @property
     def purses(self) -> tuple[Purse, ...]:
         """Resource first, so that an exhausted resource never ties up its siblings' credit."""
         return (self.resource, self.account) if self.resource.terms.restricts else (self.account,)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
 
 from farebox.dynamo.expressions import Update
@@ -34,7 +35,22 @@ class Hold:
     # The latest window that it was taken from. A slow clock must not date the charge into an earlier one.
     not_before_ms: int
 
-    def end(self, event_type: str, now_ms: int, **details: object) -> Event:
+    @property
+    def generation_id(self) -> str:
+        return events.GENERATION_PREFIX + self.placed.id
+
+    @property
+    def usd(self) -> Decimal:
+        assert self.placed.hold_usd is not None
+        return self.placed.hold_usd
+
+    def settled(self, now_ms: int, **details: object) -> Event:
+        return self._end(events.SETTLED, now_ms, **details)
+
+    def released(self, now_ms: int, **details: object) -> Event:
+        return self._end(events.RELEASED, now_ms, **details)
+
+    def _end(self, event_type: str, now_ms: int, **details: object) -> Event:
         at = iso(max(now_ms, self.not_before_ms))
         return self.placed.but(type=event_type, entry=f"{self.placed.id}#{events.END_SLOT}", at=at, **details)
 
@@ -129,7 +145,7 @@ async def _take(store: Store, purse: Purse, nanos: int | None, build: Callable[.
 
 
 async def _release(store: Store, placed: Event) -> None:
-    released = Hold(placed, 0).end(events.RELEASED, store.now_ms(), reason=events.NOT_ADMITTED)
+    released = Hold(placed, 0).released(store.now_ms(), reason=events.NOT_ADMITTED)
     # After a long pause an expiry may have taken its place, and only the event in the Ledger may be applied.
     if ending := released if await store.append(released) else await store.event(released.account, released.entry):
         await settle_now(store, ending)  # So that the request rates get their unit back while it still matters.

@@ -14,7 +14,6 @@ from farebox.errors import Conflict
 from farebox.ledger.callers import Callers
 from farebox.ledger.connect import open_store
 from farebox.ledger.holding import place_hold
-from farebox.ledger.rules import events
 from farebox.ledger.rules.clock import ms_of
 from farebox.ledger.rules.keys import hash_of
 from farebox.ledger.store import Store
@@ -80,4 +79,4 @@ async def _generate(store: Store, catalog: Catalog) -> None:
     hold = await place_hold(store, caller, _HOLD_NANOS, model=demo.CHAT_MODEL, protocol="chat", request_id="req_sample")
     bill = make_bill(catalog, catalog.models[demo.CHAT_MODEL], Usage([Pass({"input": 100, "output": 50})]))
     amounts = {"charge_usd": to_usd(bill.charge_nanos()), "cost_usd": to_usd(bill.cost_nanos())}
-    await store.append(hold.end(events.SETTLED, store.now_ms(), bill=bill, estimated=False, **amounts))
+    await store.append(hold.settled(store.now_ms(), bill=bill, estimated=False, **amounts))

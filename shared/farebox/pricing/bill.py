@@ -24,6 +24,7 @@ class Line(msgspec.Struct, frozen=True, omit_defaults=True):
     per: int
     model: str | None = None  # With its markup, where the work ran on another model.
     markup_percent: Decimal | None = None
+    reported: bool = False  # In a bill that is partly an estimate, this line is not.
 
 
 class Bill(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -43,6 +44,10 @@ class Bill(msgspec.Struct, frozen=True, omit_defaults=True):
             if self.reported_cost_usd:
                 return to_nanos(marked_up(self.reported_cost_usd, self.markup_percent))
             return to_nanos(sum((marked_up(_cost_usd(line), self.markup_of(line)) for line in self.lines), _ZERO))
+
+    def reported_part(self) -> "Bill":
+        """Of a bill that is partly an estimate."""
+        return Bill(tuple(line for line in self.lines if line.reported), self.markup_percent)
 
     def markup_of(self, line: Line) -> Decimal:
         return self.markup_percent if line.markup_percent is None else line.markup_percent

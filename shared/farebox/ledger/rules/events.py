@@ -71,6 +71,8 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     estimated: bool | None = None
     bill: Bill | None = None
     attempts: tuple[Attempt, ...] = ()
+    cut: str | None = None  # Why Farebox cut the call short, if it did.
+    provider_request_id: str | None = None
 
     amount_usd: Decimal | None = None
     reference: str | None = None
@@ -94,8 +96,11 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def charge_of(bill: Bill, hold_usd: Decimal, *, estimated: bool) -> int:
-    """Reported usage is charged in full; an estimate never passes the hold."""
-    return min(bill.charge_nanos(), to_nanos(hold_usd)) if estimated else bill.charge_nanos()
+    """Reported usage is charged in full; the part that is an estimate never passes the hold."""
+    if not estimated:
+        return bill.charge_nanos()
+    reported_nanos = bill.reported_part().charge_nanos()
+    return reported_nanos + min(bill.charge_nanos() - reported_nanos, to_nanos(hold_usd))
 
 
 def to_item(record: msgspec.Struct) -> Item:

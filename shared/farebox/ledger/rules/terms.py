@@ -35,6 +35,7 @@ class Terms(msgspec.Struct, frozen=True, omit_defaults=True):
     overdraft_usd: Decimal = Decimal(0)
     max_open_holds: int = MAX_OPEN_HOLDS
     low_balance_usd: Decimal | None = None  # Falling below it is announced.
+    fit_output: bool = False  # Lower a request's output ceiling to the money left, rather than refuse it.
 
     @property
     def restricts(self) -> bool:
