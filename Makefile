@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
+# Many container images set this, and then each command compiles every library that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 # Tests that need more than Python. `.ci/run` runs them too.
 EXTRA_TESTS := real_model or recordings or sam or browser or agents or shell or soak or packaging
 

@@ -8,7 +8,7 @@ from tests.support.catalog import MODEL
 from tests.support.provider import frame
 
 CHAT, RESPONSES, MESSAGES, EMBEDDINGS = "/v1/chat/completions", "/v1/responses", "/v1/messages", "/v1/embeddings"
-COUNT_TOKENS = "/v1/messages/count_tokens"
+COUNT_TOKENS, COUNT_INPUT_TOKENS = "/v1/messages/count_tokens", "/v1/responses/input_tokens"
 PATHS = {"chat": CHAT, "responses": RESPONSES, "messages": MESSAGES, "embeddings": EMBEDDINGS}
 
 STANDARD_USAGE = {"prompt_tokens": 100, "completion_tokens": 50, "total_tokens": 150}
@@ -16,7 +16,8 @@ DONE = frame("[DONE]")
 
 
 def body_for(path=CHAT, **fields):
-    prompt = {"input": "Hi"} if path in (RESPONSES, EMBEDDINGS) else {"messages": [{"role": "user", "content": "Hi"}]}
+    takes_input = path in (RESPONSES, COUNT_INPUT_TOKENS, EMBEDDINGS)
+    prompt = {"input": "Hi"} if takes_input else {"messages": [{"role": "user", "content": "Hi"}]}
     return {"model": MODEL} | prompt | fields
 
 

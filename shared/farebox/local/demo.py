@@ -72,7 +72,7 @@ async def serve_demo(request: web.Request) -> web.StreamResponse:
 
 
 def _answer(protocol: str, body: Any) -> Answer:
-    prompt_field = "input" if protocol in ("responses", "embeddings") else "messages"
+    prompt_field = "input" if protocol in ("responses", "input_tokens", "embeddings") else "messages"
     if not isinstance(body, dict) or not body.get(prompt_field):
         raise ValueError(f"`{prompt_field}` is required.")
     model, input_tokens = str(body.get("model")), 0

@@ -15,6 +15,7 @@ PROTOCOLS = {
     "/v1/messages": "messages",
     "/v1/embeddings": "embeddings",
     "/v1/messages/count_tokens": "count_tokens",
+    "/v1/responses/input_tokens": "input_tokens",
 }
 STREAMED_PROTOCOLS = ("chat", "responses", "messages")
 
@@ -50,6 +51,8 @@ class Answer:
                 data = [{"object": "embedding", "index": n, "embedding": row} for n, row in enumerate(self.vectors)]
                 usage = {"prompt_tokens": self.input_tokens, "total_tokens": self.input_tokens}
                 return {"object": "list", "data": data, "model": self.model, "usage": usage}
+            case "input_tokens":
+                return {"object": "response.input_tokens", "input_tokens": self.input_tokens}
         return {"input_tokens": self.input_tokens}
 
     def frames(self, protocol: str, request: Json) -> list[bytes]:
