@@ -108,6 +108,7 @@ Resources:
       DeletionProtectionEnabled: true
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
       StreamSpecification: {StreamViewType: NEW_AND_OLD_IMAGES}
+      TimeToLiveSpecification: {AttributeName: expires_at_s, Enabled: true}
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
         - {AttributeName: sk, AttributeType: S}
@@ -256,6 +257,10 @@ Resources:
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem]
                 Resource: !GetAtt StateTable.Arn
+              - Effect: Allow
+                Action: [dynamodb:BatchWriteItem]  # It can also delete, so it must not reach a purse.
+                Resource: !GetAtt StateTable.Arn
+                Condition: {"ForAllValues:StringLike": {dynamodb:LeadingKeys: ["issued#*", "cancel#*"]}}
               - Effect: Allow
                 Action: [ssm:GetParameter]
                 Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/farebox/${AWS::StackName}/*
@@ -477,7 +482,7 @@ Resources:
             Resource: !GetAtt AdminFunction.Arn
             Condition: {Bool: {lambda:InvokedViaFunctionUrl: "true"}}
 
-  # Alarms. There are ten, which is what an AWS account has free. Each has its entry in docs/runbook.md.
+  # Alarms. Each has its entry in docs/runbook.md.
 
   AlarmTopic:
     Type: AWS::SNS::Topic
@@ -624,11 +629,20 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: A provider may have billed a call that no caller paid for. See docs/runbook.md#unbilledcalls.
-      Namespace: Farebox
-      MetricName: UnbilledCalls
-      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
-      Statistic: Sum
-      Period: 300
+      Metrics:
+        - {Id: both, Expression: "SUM([unbilled, zero])"}
+        - Id: unbilled
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: Farebox, MetricName: UnbilledCalls, Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]}
+            Stat: Sum
+            Period: 300
+        - Id: zero
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: Farebox, MetricName: ZeroUsage, Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]}
+            Stat: Sum
+            Period: 300
       EvaluationPeriods: 1
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
@@ -681,12 +695,14 @@ Resources:
             "title": "Inexact charges", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
               ["Farebox", "Overruns", "Stack", "${AWS::StackName}"],
               ["Farebox", "Estimates", "Stack", "${AWS::StackName}"],
+              ["Farebox", "CutCalls", "Stack", "${AWS::StackName}"],
               ["Farebox", "Unpriced", "Stack", "${AWS::StackName}"],
               ["Farebox", "LateSettlements", "Stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Uncharged", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
               ["Farebox", "Expiries", "Stack", "${AWS::StackName}"],
               ["Farebox", "UnbilledCalls", "Stack", "${AWS::StackName}"],
+              ["Farebox", "ZeroUsage", "Stack", "${AWS::StackName}"],
               ["Farebox", "UnrecordedEvents", "Stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Ledger faults", "region": "${AWS::Region}", "stat": "Sum", "metrics": [

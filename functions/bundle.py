@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from modulefinder import ModuleFinder
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,21 +16,20 @@ PYTHON_VERSION = "3.14"
 _ROOT = Path(__file__).resolve().parents[1]
 _UV = Path(sys.executable).with_name("uv")
 _MACHINES = ("aarch64", "x86_64")
-_NEVER_DEPLOYED = ("__main__.py", "cli", "client.py", "console", "local")
+_SOURCES = {"farebox": _ROOT / "shared", "functions": _ROOT}
 
 
 class Bundle(NamedTuple):
     folder: str
     requirements: str
-    unused_modules: tuple[str, ...]
     aws_services: tuple[str, ...]  # botocore describes hundreds, which would be most of the bundle.
 
 
 _BUNDLES = {
-    "GatewayFunction": Bundle("gateway", "gateway", ("admin", "operations"), ("s3", "secretsmanager", "ssm")),
-    "SettlementFunction": Bundle("settlement", "workers", ("admin", "gateway"), ("events",)),
-    "SweeperFunction": Bundle("sweeper", "workers", ("admin", "gateway"), ("s3",)),
-    "AdminFunction": Bundle("admin", "admin", ("gateway",), ()),
+    "GatewayFunction": Bundle("gateway", "gateway", ("s3", "secretsmanager", "ssm")),
+    "SettlementFunction": Bundle("settlement", "workers", ("events",)),
+    "SweeperFunction": Bundle("sweeper", "workers", ("s3",)),
+    "AdminFunction": Bundle("admin", "admin", ()),
 }
 
 
@@ -43,9 +43,10 @@ def build(bundle: Bundle, target: Path) -> None:
         if service.is_dir() and service.name not in ("dynamodb", *bundle.aws_services):
             shutil.rmtree(service)
 
-    _copy(_ROOT / "shared/farebox", target / "farebox", {*_NEVER_DEPLOYED, *bundle.unused_modules})
-    other_folders = {other.folder for other in _BUNDLES.values()} - {bundle.folder}
-    _copy(_ROOT / "functions", target / "functions", {"bundle.py", *other_folders})
+    for name, source in _modules_used(bundle.folder).items():
+        copy = target / source.relative_to(_SOURCES[name.partition(".")[0]])
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, copy)
 
     # Lambda's folder is read-only and zip files round times, so bytecode must be shipped, and not checked by time.
     # uv fetches this Python if the machine lacks it.
@@ -53,6 +54,15 @@ def build(bundle: Bundle, target: Path) -> None:
     _run(*python, "-m", "compileall", "-q", "-f", "-s", target, "--invalidation-mode", "unchecked-hash", target)
     for path in target.rglob("*"):  # Lambda reads them as another user, whatever the umask was here.
         path.chmod(0o755 if path.is_dir() or path.suffix == ".sh" else 0o644)
+
+
+def _modules_used(folder: str) -> dict[str, Path]:
+    """The function's own modules and all of ours that they can import, at the top of a file or inside a function."""
+    finder = ModuleFinder([str(root) for root in _SOURCES.values()])
+    for entry in (_ROOT / "functions" / folder).glob("*.py"):
+        finder.import_hook(f"functions.{folder}.{entry.stem}".removesuffix(".__init__"))
+    ours = {name: module for name, module in finder.modules.items() if name.partition(".")[0] in _SOURCES}
+    return {name: Path(vars(module)["__file__"]) for name, module in ours.items()}
 
 
 def _install(requirements: Path, target: Path) -> None:
@@ -69,14 +79,8 @@ def _install(requirements: Path, target: Path) -> None:
             )
             if clashes := [path.name for path in Path(scratch).rglob("*.so") if machine not in path.name]:
                 raise Invalid(f"{clashes[0]} would have one name on both architectures")
-            _copy(Path(scratch), target, {"bin", ".lock"})
-
-
-def _copy(source: Path, target: Path, left_out: set[str]) -> None:
-    def ignored(folder: str, names: list[str]) -> set[str]:
-        return {"__pycache__"} | (left_out if Path(folder) == source else set())
-
-    shutil.copytree(source, target, ignore=ignored, dirs_exist_ok=True)
+            shutil.rmtree(Path(scratch, "bin"), ignore_errors=True)
+            shutil.copytree(scratch, target, ignore=shutil.ignore_patterns(".lock"), dirs_exist_ok=True)
 
 
 def _run(*command: str | Path) -> None:

@@ -33,7 +33,9 @@ def test_every_native_module_is_there_for_both_architectures(built, function):
 def test_a_bundle_leaves_out_the_tools(built, function):
     for name in ("moto", "typer", "rich", "genai_prices", "farebox/local", "farebox/cli", "botocore/data/ec2"):
         assert not (built / function / name).exists()
-    assert (built / function / "farebox/admin").exists() == (function == "AdminFunction")
+    users = {"admin": {"Admin"}, "gateway": {"Gateway"}, "providers": {"Gateway"}, "workers": {"Settlement", "Sweeper"}}
+    for package, functions in (users | {"console": (), "operations/doctor": (), "operations/catalog": ()}).items():
+        assert (built / function / "farebox" / package).exists() == (function.removesuffix("Function") in functions)
 
 
 def test_the_gateway_has_the_catalog_where_the_template_says(built, stack):

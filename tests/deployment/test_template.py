@@ -82,6 +82,14 @@ def test_a_failing_record_is_retried_alone_and_then_kept(stack):
         assert mapping["DestinationConfig"]["OnFailure"] == {"Destination": "arn:aws:s3:::FailedBatchBucket"}
 
 
+def test_passing_state_items_expire_and_start_no_settlement(stack):
+    assert stack["StateTable"]["TimeToLiveSpecification"] == {"AttributeName": "expires_at_s", "Enabled": True}
+    assert "TimeToLiveSpecification" not in stack["LedgerTable"]
+    for partition, is_delivered in (("issued#a", False), ("cancel#a", False), ("account#a", True)):
+        record = {"dynamodb": {"Keys": {"pk": {"S": partition}, "sk": {"S": "resource#a#0"}}}}
+        assert stack.delivers(record) == is_delivered
+
+
 def test_two_stacks_share_no_name(template):
     def names(stack_name):
         return {

@@ -109,10 +109,12 @@ def assert_published(deployed, namespace, name, dimension, value):
 
 def test_each_alarm_watches_a_metric_that_is_published(worked):
     alarms = worked.stack.of_type("CloudWatch::Alarm").values()
-    assert len(alarms) == 10  # As many as are free.
+    assert len(alarms) == 10
     for alarm in alarms:
-        (dimension,) = alarm["Dimensions"]
-        assert_published(worked, alarm["Namespace"], alarm["MetricName"], dimension["Name"], dimension["Value"])
+        summed = [each["MetricStat"]["Metric"] for each in alarm.get("Metrics", ()) if "MetricStat" in each]
+        for metric in summed or [alarm]:
+            (dimension,) = metric["Dimensions"]
+            assert_published(worked, metric["Namespace"], metric["MetricName"], dimension["Name"], dimension["Value"])
         assert alarm["AlarmActions"] == ["AlarmTopic"]
 
 
