@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import os
 import signal
 import socket
@@ -10,7 +9,6 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, closing, redirect_stdout, suppress
-from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -26,12 +24,11 @@ from farebox.local import demo, demo_account, samples
 from farebox.local.cloud import Cloud
 from farebox.local.environment import leave_real_aws
 from farebox.local.files import packaged_file
+from farebox.local.logs import logging_to, with_request_lines
 from farebox.local.loopback import BACKLOG, LoopbackServer
 from farebox.local.pump import Pump
 from farebox.local.state import StateFolder
 from farebox.workers import handlers
-
-_LOG_FILE_BYTES = 8 * 1024 * 1024
 
 
 def run(port: int, catalog: Path | None, state: Path, as_json: bool) -> None:
@@ -56,7 +53,7 @@ def run(port: int, catalog: Path | None, state: Path, as_json: bool) -> None:
         env = cloud.env | demo.KEY_ENV | paths
         os.environ.update(env)
         server = build_server(served, LOOPBACK, port)
-        _copy_log(folder.log_file, stack)
+        stack.enter_context(logging_to(folder.log_file, is_readable=not as_json))
 
         if asyncio.run(samples.prepare_account(served, provider.url)):
             stack.enter_context(folder.advertising(samples.sam_environment(cloud.env, provider.url), "sam-env.json"))
@@ -70,6 +67,8 @@ def run(port: int, catalog: Path | None, state: Path, as_json: bool) -> None:
         if as_json:
             greeting = json.dumps(started)
         else:
+            server.config.load()
+            server.config.loaded_app = with_request_lines(server.config.loaded_app)
             console_link = stack.enter_context(serving(Place("local")))
             greeting = "\n".join(_start_up_lines(started, console_link, catalog, state))
         _serve(server, listener, greeting, stdout)
@@ -95,17 +94,6 @@ def _start_up_lines(started: dict[str, Any], console_link: str, catalog: Path, s
         "\nSee what it cost:\n",
         f"  curl -s {started['base_url']}/credits {authorization}\n",
     ]
-
-
-def _copy_log(path: Path, stack: ExitStack) -> None:
-    logger = logging.getLogger("farebox")
-    handler = stack.enter_context(
-        closing(RotatingFileHandler(path, maxBytes=_LOG_FILE_BYTES, backupCount=1, encoding="utf-8"))
-    )
-    if logger.handlers:
-        handler.setFormatter(logger.handlers[0].formatter)
-    logger.addHandler(handler)
-    stack.callback(logger.removeHandler, handler)
 
 
 def _serve(server: uvicorn.Server, listener: socket.socket, greeting: str, stdout: TextIO) -> None:
