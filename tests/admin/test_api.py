@@ -249,3 +249,10 @@ def test_the_openapi_document_gives_every_answer_a_schema(admin):
         assert all("$ref" in each["content"]["application/json"]["schema"] for each in operation["responses"].values())
     grant = document["components"]["schemas"]["Grant"]
     assert (grant["properties"]["amount_usd"]["type"], grant["additionalProperties"]) == ("string", False)
+
+
+@pytest.mark.parametrize("place", ["", "/resources/default"])
+def test_fit_output_is_set_kept_and_cleared(admin, path, place):
+    bodies = ({}, {"fit_output": True}, {"max_open_holds": 9}, {"fit_output": False})
+    assert [admin("PATCH", path + place, body).json["fit_output"] for body in bodies] == [False, True, True, False]
+    assert admin("PATCH", path + place, {"fit_output": "yes"}).json["error"]["field"] == "fit_output"

@@ -180,6 +180,37 @@ def test_a_limit_below_one_ordinary_hold_says_so_and_points_to_overdraft(account
     assert "was not compared" in note(f"credit grant {name} 1 --reference again")
 
 
+def test_the_note_on_a_small_limit_offers_fit_output_and_stops_once_that_is_on(account, tmp_path, monkeypatch):
+    catalog = tmp_path / "catalog.toml"
+    catalog.write_text(standard_catalog("http://127.0.0.1/v1").replace("output = 2", "output = 18000"))
+    monkeypatch.setenv("FAREBOX_CATALOG", str(catalog))
+
+    def note(line):
+        result = run_cli(*line.replace("NAME", account.name).split(), "--json")
+        assert result.json
+        return result.stderr
+
+    offer = f"farebox resource update {account.name} app --fit-output"
+    assert offer in note("resource create NAME app --budget 1/day")
+    assert note("resource update NAME app --fit-output") == note("resource update NAME app --budget 2/day") == ""
+    assert offer in note("resource update NAME app --no-fit-output")
+    assert note("account update NAME --fit-output --spend-cap 1/hour") == ""
+    assert note("resource create NAME other --budget 1/day") == note("credit grant NAME 1 --reference more") == ""
+    assert "covers all of its resources" in note("resource update NAME app --no-fit-output")
+    assert "refuses every request" in note("resource update NAME app --budget 0/day")
+
+
+def test_fit_output_is_shown_and_is_kept_by_other_changes(new_account):
+    account = new_account("10", "--fit-output")
+    assert account.run("account", "update", "--overdraft", "1")["fit_output"] is True
+    assert re.search(r"Fit output +on", run_cli("balance", account.name).stdout)
+    assert "fit_output" in run_cli("ledger", "show", account.name).stdout
+    assert account.run("resource", "create", "app", "--fit-output")["fit_output"] is True
+    assert "fit output" in run_cli("resource", "list", account.name).stdout
+    assert account.run("account", "update", "--no-fit-output")["fit_output"] is False
+    assert account.charges() == []
+
+
 def in_terminal(*arguments, answer=b""):
     """The exit status and the screen's text, at 80 columns. `answer` is typed once a question is asked."""
     ours, theirs = pty.openpty()

@@ -45,6 +45,7 @@ class Settings(Body):
     rate_limits: list[RateLimit] = _Limits
     overdraft_usd: Usd = Field(default_factory=Decimal)
     max_open_holds: int = Field(default_factory=lambda: MAX_OPEN_HOLDS, ge=1, le=MAX_OPEN_HOLDS)
+    fit_output: bool = Field(default_factory=bool, description="Lower a request's output ceiling to the money left.")
 
     def amendment(self) -> Amendment:
         limits = {
@@ -52,7 +53,8 @@ class Settings(Body):
             for name, kind in _LIMIT_KINDS.items()
             if name in self.model_fields_set
         }
-        return Amendment(limits, *map(self.given, ("overdraft_usd", "max_open_holds", "low_balance_usd")))
+        others = ("overdraft_usd", "max_open_holds", "low_balance_usd", "fit_output")
+        return Amendment(limits, **{name: self.given(name) for name in others})
 
 
 class AccountSettings(Settings):

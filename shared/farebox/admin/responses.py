@@ -57,6 +57,7 @@ class Terms(BaseModel):
     status: Status
     limits: list[MoneyLimitState | RateLimitState]
     overdraft_usd: str
+    fit_output: bool
     open_holds: int
     max_open_holds: int
 

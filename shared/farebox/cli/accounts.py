@@ -6,6 +6,7 @@ import typer
 
 from farebox.cli.limits import (
     Account,
+    FitOutput,
     LowBalance,
     OpenHolds,
     Overdraft,
@@ -35,6 +36,7 @@ async def create(
     spend_cap: SpendCaps = None,
     rate_limit: RateLimits = None,
     overdraft: Overdraft = None,
+    fit_output: FitOutput = None,
     max_open_holds: OpenHolds = None,
     low_balance: LowBalance = None,
     as_json: JsonOption = False,
@@ -46,10 +48,12 @@ async def create(
       farebox account create acme
       farebox account create acme --spend-cap 500/hour --overdraft 2
     """
-    settings = amendment({"spend_cap": spend_cap, "requests": rate_limit}, overdraft, max_open_holds, low_balance)
+    settings = amendment(
+        {"spend_cap": spend_cap, "requests": rate_limit}, overdraft, max_open_holds, fit_output, low_balance
+    )
     created = await accounts.create_account(store, name, settings)
     show(created, as_json, print_purse)
-    note_small_limits(created)
+    await note_small_limits(store, created)
 
 
 @app.command("list")
@@ -87,6 +91,7 @@ async def update(
     spend_cap: SpendCaps = None,
     rate_limit: RateLimits = None,
     overdraft: Overdraft = None,
+    fit_output: FitOutput = None,
     max_open_holds: OpenHolds = None,
     low_balance: LowBalance = None,
     as_json: JsonOption = False,
@@ -97,13 +102,16 @@ async def update(
     Examples:
       farebox account update acme --rate-limit 600/minute
       farebox account update acme --spend-cap none
+      farebox account update acme --fit-output
     """
-    settings = amendment({"spend_cap": spend_cap, "requests": rate_limit}, overdraft, max_open_holds, low_balance)
+    settings = amendment(
+        {"spend_cap": spend_cap, "requests": rate_limit}, overdraft, max_open_holds, fit_output, low_balance
+    )
     require_change(settings)
     updated = await amend(store, account, None, settings)
     show(updated, as_json, print_purse)
-    if spend_cap or overdraft:
-        note_small_limits(updated)
+    if spend_cap or overdraft or fit_output is False:
+        await note_small_limits(store, updated)
 
 
 @app.command()

@@ -126,4 +126,5 @@ def _details(event: Event) -> list[str | None]:
         for limit in (terms.limits if terms else ())
     ]
     overdraft = f"overdraft={terms.overdraft_usd:f}" if terms and terms.overdraft_usd else None
-    return [event.key_id, event.resource, event.key.name if event.key else None, *limits, overdraft]
+    fit_output = "fit_output" if terms and terms.fit_output else None
+    return [event.key_id, event.resource, event.key.name if event.key else None, *limits, overdraft, fit_output]

@@ -31,18 +31,24 @@ RateLimits = Annotated[
 Overdraft = Annotated[str | None, typer.Option(metavar="USD", help="How far holds may exceed what is left.")]
 OpenHolds = Annotated[int | None, typer.Option(metavar="N", help="Requests running at once, up to 500.")]
 LowBalance = Annotated[str | None, typer.Option(metavar="USD", help="Announce a fall below this; `none` for never.")]
+FitOutput = Annotated[
+    bool | None,
+    typer.Option("--fit-output/--no-fit-output", help="Lower a request's output ceiling to the money left."),
+]
 
 
 def amendment(
     limits: dict[LimitKind, list[str] | None],
     overdraft: str | None,
     max_open_holds: int | None,
+    fit_output: bool | None,
     low_balance: str | None = None,
 ) -> Amendment:
     return Amendment(
         limits={kind: parse_limits(kind, [*map(as_typed, texts)]) for kind, texts in limits.items() if texts},
         overdraft_usd=... if overdraft is None else typed_usd("0" if overdraft == "none" else overdraft),
         max_open_holds=... if max_open_holds is None else max_open_holds,
+        fit_output=... if fit_output is None else fit_output,
         low_balance_usd=... if low_balance is None else None if low_balance == "none" else typed_usd(low_balance),
     )
 
@@ -73,6 +79,7 @@ def print_purse(view: Json) -> None:
             "Resource": view.get("resource"),
             "Status": view["status"],
             **{name.title(): amounts.get(name) for name in ("balance", "held", "available", "overdraft")},
+            "Fit output": "on" if view["fit_output"] else None,
             "Open holds": f"{view['open_holds']} of {view['max_open_holds']}",
             "Low balance": amounts.get("low_balance"),
         }
@@ -96,8 +103,10 @@ def print_purses(views: list[Json]) -> None:
         if "trouble" in view:
             return [name, "unavailable", *[None] * (len(columns) - 2)]
         overdraft = None if view["overdraft_usd"] == "0.00" else usd(view["overdraft_usd"])
-        limits = ", ".join(map(limit_text, view["limits"]))
-        return [name, view["status"], *(usd(view[fund]) for fund in funds), overdraft, limits]
+        limits = [limit_text(limit) for limit in view["limits"]]
+        if view["fit_output"]:
+            limits.append("fit output")
+        return [name, view["status"], *(usd(view[fund]) for fund in funds), overdraft, ", ".join(limits)]
 
     print_table(columns, map(row, views))
     for trouble in dict.fromkeys(view["trouble"] for view in views if "trouble" in view):

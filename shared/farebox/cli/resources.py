@@ -7,6 +7,7 @@ import typer
 from farebox.cli.limits import (
     Account,
     Budgets,
+    FitOutput,
     OpenHolds,
     Overdraft,
     RateLimits,
@@ -15,7 +16,7 @@ from farebox.cli.limits import (
     print_purses,
     require_change,
 )
-from farebox.cli.output import JsonOption, YesOption, confirm, show
+from farebox.cli.output import JsonOption, YesOption, confirm, note, show
 from farebox.cli.small_limits import note_small_limits
 from farebox.cli.target import on_ledger
 from farebox.ledger.changes import read_purse
@@ -37,6 +38,7 @@ async def create(
     budget: Budgets = None,
     rate_limit: RateLimits = None,
     overdraft: Overdraft = None,
+    fit_output: FitOutput = None,
     max_open_holds: OpenHolds = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -46,10 +48,10 @@ async def create(
     Example:
       farebox resource create acme search --budget 50/day --budget 600/month
     """
-    settings = amendment({"budget": budget, "requests": rate_limit}, overdraft, max_open_holds)
+    settings = amendment({"budget": budget, "requests": rate_limit}, overdraft, max_open_holds, fit_output)
     created = await accounts.create_resource(store, account, resource, settings)
     show(created, as_json, print_purse)
-    note_small_limits(created)
+    await note_small_limits(store, created)
 
 
 @app.command("list")
@@ -85,6 +87,7 @@ async def update(
     budget: Budgets = None,
     rate_limit: RateLimits = None,
     overdraft: Overdraft = None,
+    fit_output: FitOutput = None,
     max_open_holds: OpenHolds = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -95,12 +98,14 @@ async def update(
       farebox resource update acme search --budget 80/day --overdraft 20
       farebox resource update acme search --rate-limit none
     """
-    settings = amendment({"budget": budget, "requests": rate_limit}, overdraft, max_open_holds)
+    settings = amendment({"budget": budget, "requests": rate_limit}, overdraft, max_open_holds, fit_output)
     require_change(settings)
     updated = await amend(store, account, resource, settings)
     show(updated, as_json, print_purse)
-    if budget or overdraft:
-        note_small_limits(updated)
+    if fit_output is False and (await accounts.show(store, account))["fit_output"]:
+        note("Note: the account has --fit-output, which covers all of its resources.")
+    if budget or overdraft or fit_output is False:
+        await note_small_limits(store, updated)
 
 
 @app.command()
