@@ -12,6 +12,8 @@ import httpx2
 # A function URL's 6 MB count the body as escaped inside a JSON event, which can double it.
 DIRECT_BYTES = 3_000_000
 
+_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+
 
 class LargeBodies(httpx2.Auth):
     """Uploads a large body and runs the request from the upload. A refusal at any step reaches the SDK as it is."""
@@ -44,7 +46,7 @@ class LargeBodies(httpx2.Auth):
 
 def _ask(request: httpx2.Request) -> httpx2.Request:
     url = request.url.copy_with(path=request.url.path.rpartition("/v1/")[0] + "/v1/uploads", query=None)
-    key = {name: request.headers[name] for name in ("authorization", "x-api-key") if name in request.headers}
+    key = {name: request.headers[name] for name in _KEY_HEADERS if name in request.headers}
     return httpx2.Request("POST", url, headers=key, json={"bytes": len(request.content)}, extensions=request.extensions)
 
 

@@ -7,9 +7,10 @@ import socket
 from farebox.errors import Conflict, Invalid
 
 LOOPBACK = "127.0.0.1"
+BACKLOG = 2048
 
 
-def listen(port: int, backlog: int | None = None, host: str = LOOPBACK) -> socket.socket:
+def listen(port: int, backlog: int = BACKLOG, host: str = LOOPBACK) -> socket.socket:
     if not 0 <= port <= 65535:
         raise Invalid(f"--port must be from 0 to 65535, not {port}")
     try:

@@ -9,12 +9,27 @@ from farebox.cli.output import JsonOption
 from farebox.cli.target import DEFAULT_STATE, LocalOption, StackOption, StateOption, select_target
 
 Port = Annotated[int, typer.Option(min=0, max=65535)]
+CorsOrigins = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--cors-origin",
+        metavar="ORIGIN",
+        help="Let pages of this origin call from a browser. Repeat it, or set FAREBOX_CORS_ORIGINS.",
+    ),
+]
+GraceSeconds = Annotated[
+    int, typer.Option(min=0, max=900, help="How long a stop waits for running requests before it cuts them.")
+]
+
+_GRACE_SECONDS = 15
 
 
 def dev(
     port: Port = 8787,
     catalog: Annotated[Path | None, typer.Option(metavar="FILE", help="Served beside the demo models.")] = None,
     state: Annotated[Path, typer.Option(metavar="DIR", help="Where the tables are kept.")] = DEFAULT_STATE,
+    cors_origins: CorsOrigins = None,
+    grace_seconds: GraceSeconds = _GRACE_SECONDS,
     as_json: JsonOption = False,
 ) -> None:
     """Run the whole system on loopback, with no AWS account or provider key.
@@ -33,6 +48,8 @@ def serve(
     host: str = "127.0.0.1",
     port: Port = 8787,
     catalog: Annotated[Path, typer.Option(metavar="FILE", envvar="FAREBOX_CATALOG")] = Path("catalog.toml"),
+    cors_origins: CorsOrigins = None,
+    grace_seconds: GraceSeconds = _GRACE_SECONDS,
     as_json: JsonOption = False,
     stack: StackOption = None,
     local: LocalOption = False,
@@ -45,7 +62,10 @@ def serve(
       farebox serve --stack farebox --port 8080
     """
     from farebox.catalog import load_catalog
-    from farebox.gateway.http import server
+    from farebox.gateway.host import Host
+    from farebox.gateway.http.server import Server
+    from farebox.listening import listen
 
     select_target(stack, local, state)
-    server.serve(load_catalog(catalog), host, port)
+    server = Server(load_catalog(catalog), Host.from_environment(cors_origins or ()), grace_seconds)
+    server.run(listen(port, host=host))

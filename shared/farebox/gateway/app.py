@@ -11,7 +11,9 @@ from farebox.errors import Unavailable
 from farebox.gateway.dispatch import dispatch
 from farebox.gateway.host import Host
 from farebox.gateway.http.content import CallerLeft
+from farebox.gateway.http.cors import preflight_headers
 from farebox.gateway.http.exchange import Exchange, Message, Receive, Send
+from farebox.gateway.http.memory import Share
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.services import Services
 from farebox.ledger.connect import open_store
@@ -21,9 +23,14 @@ from farebox.telemetry import Metric, log, measured
 
 async def handle(services: Services, scope: Message, receive: Receive, send: Send) -> None:
     """Serve one HTTP request."""
-    exchange = Exchange(scope, receive, send, services.host, "req_" + services.store.new_id())
+    exchange = Exchange(scope, receive, send, services.host, Share(services.memory), "req_" + services.store.new_id())
     try:
-        await dispatch(services, exchange)
+        if exchange.extension and exchange.extension.refusal:
+            await _refuse(exchange, exchange.extension.refusal)
+        elif scope["method"] == "OPTIONS" and b"access-control-request-method" in exchange.headers:
+            await _answer_preflight(exchange)
+        else:
+            await dispatch(services, exchange)
     except CallerLeft:
         pass
     except Refusal as error:
@@ -37,6 +44,15 @@ async def handle(services: Services, scope: Message, receive: Receive, send: Sen
         log.error("failed", extra=exchange.log_fields | details | measured({Metric.GATEWAY_ERRORS: 1}))
         message = "Something went wrong on our side. Tell the operator the request id."
         await _refuse(exchange, Refusal("internal_error", message))
+    finally:
+        exchange.memory.close()
+
+
+async def _answer_preflight(exchange: Exchange) -> None:
+    if not exchange.allowed_origin:
+        message = "Pages of this origin may not call the gateway. Its operator can allow them with --cors-origin."
+        raise Refusal("method_not_allowed", message)
+    await exchange.respond(200, b"", preflight_headers(exchange.headers))
 
 
 async def _refuse(exchange: Exchange, refusal: Refusal) -> None:
@@ -50,21 +66,25 @@ async def _refuse(exchange: Exchange, refusal: Refusal) -> None:
 class App:
     """`connect` opens what the environment names, on the event loop that will serve."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, host: Host) -> None:
         self._catalog = catalog
-        self._host = Host.from_environment()
+        self._host = host
         self._connections = AsyncExitStack()
-        self._parts: Services | None = None
+        self._services: Services | None = None
 
     async def connect(self) -> None:
         store = await self._connections.enter_async_context(open_store())
         upstream = await self._connections.enter_async_context(open_upstream(self._host))
-        self._parts = Services(self._catalog, store, upstream, self._host)
+        self._services = Services(self._catalog, store, upstream, self._host)
+
+    def cut_generations(self) -> None:
+        assert self._services, "connect first"
+        self._services.running.cut_all()
 
     async def disconnect(self) -> None:
-        self._parts = None
+        self._services = None
         await self._connections.aclose()
 
     def __call__(self, scope: Message, receive: Receive, send: Send) -> Coroutine[Any, Any, None]:
-        assert self._parts, "connect first"
-        return handle(self._parts, scope, receive, send)
+        assert self._services, "connect first"
+        return handle(self._services, scope, receive, send)

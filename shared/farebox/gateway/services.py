@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from farebox.catalog import Catalog
 from farebox.gateway.host import Host
-from farebox.gateway.http.leftovers import Leftovers
+from farebox.gateway.http.memory import MemoryBudget
 from farebox.gateway.running import Running
 from farebox.ledger.callers import Callers
 from farebox.ledger.store import Store
@@ -20,7 +20,7 @@ class Services:
     host: Host = field(default_factory=Host)
 
     def __post_init__(self) -> None:
-        self.leftovers = Leftovers()
+        self.memory = MemoryBudget(self.host.memory_bytes)
         self.running = Running()
         self.callers = Callers(self.store)
         self.provider_keys = ProviderKeys(self.catalog)

@@ -1,13 +1,16 @@
-"""Receiving a request's body, and inflating it, within the size limit."""
+"""Receiving a request's body, and inflating it, within the size limit and the memory budget."""
 
 import asyncio
 import gzip
 import io
 import sys
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from farebox import uploads
 from farebox.gateway.http.exchange import Exchange, Message
+from farebox.gateway.http.memory import Share
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.services import Services
 from farebox.wire.body import MAX_BODY_BYTES
@@ -29,69 +32,101 @@ def too_large() -> Refusal:
     return Refusal("request_too_large", f"The body is over the limit of {MAX_BODY_BYTES:,} bytes. Send less at once.")
 
 
+def too_slow(part: str) -> Refusal:
+    return Refusal("request_timeout", f"The request's {part} took too long to arrive. Send it again.")
+
+
 async def read_content(services: Services, exchange: Exchange, key_id: str) -> bytes | bytearray:
     """The body as sent, or as uploaded if the request names an upload."""
     encoding = exchange.headers.get(b"content-encoding", b"").strip().lower()
     if encoding not in (b"", b"identity", b"gzip", b"x-gzip", b"zstd"):
         raise Refusal("unsupported_encoding", "Send the body uncompressed, or with Content-Encoding gzip or zstd.")
-    services.leftovers.collect_if_due()
     content = await receive_content(exchange)
     if (upload_id := exchange.query.get("upload")) is not None:
         if content:
             raise Refusal(None, "A request that names an upload has no body of its own.", "upload")
-        content = await _uploaded(services, key_id, upload_id)
+        content = await _uploaded(services, exchange.memory, key_id, upload_id)
         exchange.log_fields["upload_id"] = upload_id
-    services.leftovers.add(len(content))
-    if encoding not in (b"", b"identity"):
-        content = await asyncio.to_thread(_inflate, content, encoding.decode())
-        services.leftovers.add(len(content))
-    return content
+    if encoding in (b"", b"identity"):
+        return content
+    inflated = await _inflate(exchange.memory, content, encoding.decode())
+    exchange.memory.give_back(len(content))
+    return inflated
 
 
 async def receive_content(exchange: Exchange) -> bytes | bytearray:
+    exchange.memory.assign(str(exchange.log_fields["account"]))
     length = exchange.headers.get(b"content-length", b"").strip()
-    if length.isdigit() and (len(length) > 18 or int(length) > MAX_BODY_BYTES):
-        raise too_large()
+    if length.isdigit():
+        if len(length) > 18 or int(length) > MAX_BODY_BYTES:
+            raise too_large()
+        exchange.memory.require_room(int(length))
     message = await exchange.receive()
     if not message.get("more_body"):
-        return _chunk(message, 0)
-    content = bytearray(_chunk(message, 0))
-    try:
-        async with asyncio.timeout(_RECEIVE_SECONDS):
-            while message.get("more_body"):
-                message = await exchange.receive()
-                content += _chunk(message, len(content))
-    except TimeoutError:
-        raise Refusal("request_timeout", f"The body took over {_RECEIVE_SECONDS} s to arrive. Send it again.") from None
+        return _chunk(exchange.memory, message, 0)
+    with _discarded_if_refused(exchange.memory) as content:
+        try:
+            async with asyncio.timeout(_RECEIVE_SECONDS):
+                content += _chunk(exchange.memory, message, 0)
+                while message.get("more_body"):
+                    message = await exchange.receive()
+                    content += _chunk(exchange.memory, message, len(content))
+        except TimeoutError:
+            raise too_slow("body") from None
     return content
 
 
-def _chunk(message: Message, received_bytes: int) -> bytes:
+def _chunk(memory: Share, message: Message, received_bytes: int) -> bytes:
     if message["type"] == "http.disconnect":
         raise CallerLeft
-    chunk: bytes = message.get("body", b"")
+    return _counted(memory, message.get("body", b""), received_bytes)
+
+
+def _counted(memory: Share, chunk: bytes, received_bytes: int) -> bytes:
     if received_bytes + len(chunk) > MAX_BODY_BYTES:
         raise too_large()
+    memory.take(len(chunk))
     return chunk
 
 
-async def _uploaded(services: Services, key_id: str, upload_id: str) -> bytearray:
+@contextmanager
+def _discarded_if_refused(memory: Share) -> Iterator[bytearray]:
+    """Room is made at once, so that of many bodies that grow together, some get to their end."""
+    content = bytearray()
+    try:
+        yield content
+    except Refusal:
+        memory.give_back(len(content))
+        content.clear()
+        raise
+
+
+async def _uploaded(services: Services, memory: Share, key_id: str, upload_id: str) -> bytearray:
+    memory.take(MAX_BODY_BYTES)  # Its size is not known yet, and a refusal after this would use the upload up.
     content = await uploads.take(services.store, key_id, upload_id) if uploads.bucket() else None
+    memory.give_back(MAX_BODY_BYTES - len(content or b""))
     if content is None:
         message = "This key has no such upload: it may be used, expired, not yet put, or not of the size declared."
         raise Refusal("upload_not_found", f"{message} POST /v1/uploads makes a new one.", "upload")
     return content
 
 
-def _inflate(compressed: bytes | bytearray, encoding: str) -> bytearray:
-    content = bytearray()
+async def _inflate(memory: Share, compressed: bytes | bytearray, encoding: str) -> bytearray:
+    """A step at a time, each in a thread, with room taken for it first."""
     source = io.BytesIO(compressed)
-    try:
-        with zstd.ZstdFile(source) if encoding == "zstd" else gzip.GzipFile(fileobj=source) as file:
-            while chunk := file.read(_INFLATE_BYTES):
-                content += chunk
-                if len(content) > MAX_BODY_BYTES:
-                    raise too_large()
-    except (OSError, EOFError, zlib.error, zstd.ZstdError):
-        raise Refusal("invalid_json", f"The body is not valid {encoding}, which its Content-Encoding names.") from None
-    return content
+    file = zstd.ZstdFile(source) if encoding == "zstd" else gzip.GzipFile(fileobj=source)
+    copies_in_window = 1 if encoding == "zstd" else 0  # Its decoder may keep all that it has put out.
+    with source, file, _discarded_if_refused(memory) as content:
+        while True:
+            working_bytes = _INFLATE_BYTES + copies_in_window * len(content)
+            memory.take(working_bytes)
+            try:
+                chunk = await asyncio.to_thread(file.read, _INFLATE_BYTES)
+            except (OSError, EOFError, zlib.error, zstd.ZstdError):
+                message = f"The body is not valid {encoding}, which its Content-Encoding names."
+                raise Refusal("invalid_json", message) from None
+            finally:
+                memory.give_back(working_bytes)
+            content += _counted(memory, chunk, len(content))
+            if len(chunk) < _INFLATE_BYTES:
+                return content

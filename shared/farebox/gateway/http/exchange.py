@@ -1,12 +1,14 @@
 """One HTTP request and its response, over plain ASGI."""
 
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import parse_qsl
 
 import msgspec
 
 from farebox.gateway.host import Host
+from farebox.gateway.http.cors import sharing_headers
+from farebox.gateway.http.memory import Share
 from farebox.gateway.refusals import Refusal
 from farebox.ledger.rules.keys import SECRET_PREFIX, hash_of
 
@@ -16,17 +18,34 @@ Send = Callable[[Message], Awaitable[None]]
 Headers = list[tuple[bytes, bytes]]
 
 JSON_TYPE = (b"content-type", b"application/json")
+EXTENSION = "farebox"
+
+
+class Extension(Protocol):
+    """What our own server offers beyond ASGI. Mangum offers none of it."""
+
+    refusal: Refusal | None  # The request was refused before its head was whole.
+
+    def write_now(self, body: bytes, has_more: bool) -> bool:
+        """Send this part of the response if that takes no waiting, and say whether it was sent."""
+
+    def on_hang_up(self, callback: Callable[[], object]) -> None: ...
 
 
 class Exchange:
-    def __init__(self, scope: Message, receive: Receive, send: Send, host: Host, request_id: str) -> None:
+    def __init__(
+        self, scope: Message, receive: Receive, send: Send, host: Host, memory: Share, request_id: str
+    ) -> None:
         self.scope = scope
         self.receive = receive
         self.send = send
+        self.extension: Extension | None = scope.get("extensions", {}).get(EXTENSION)
         self.host = host
+        self.memory = memory
         self.request_id = request_id
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.response_headers: Headers = [(b"x-request-id", request_id.encode()), (b"request-id", request_id.encode())]
+        self.allowed_origin = host.cors.allowed_origin(self.headers)
         self.has_started = False
         self.log_fields: dict[str, object] = {"request_id": request_id}
 
@@ -36,9 +55,10 @@ class Exchange:
         return dict(parse_qsl(text.decode("latin-1"))) if text else {}
 
     def secret_hash(self) -> str | None:
-        """Some clients fill both headers, one of them with a key that is not ours."""
+        """Some clients fill several headers, one of them with a key that is not ours."""
         scheme, _, bearer = self.headers.get(b"authorization", b"").partition(b" ")
-        for value in (bearer if scheme.lower() == b"bearer" else b"", self.headers.get(b"x-api-key", b"")):
+        bearer = bearer if scheme.lower() == b"bearer" else b""
+        for value in (bearer, self.headers.get(b"x-api-key", b""), self.headers.get(b"api-key", b"")):
             secret = value.strip().decode("latin-1")
             if secret.startswith(SECRET_PREFIX):
                 return hash_of(secret)
@@ -53,16 +73,23 @@ class Exchange:
             return min(own_ms, int(msgspec.json.decode(header)["deadline"]))
         return own_ms
 
-    async def start(self, status: int, headers: Iterable[tuple[bytes, bytes]]) -> None:
+    def on_hang_up(self, callback: Callable[[], object]) -> None:
+        """Call back once if the caller leaves before the response's end, or has left. Lambda never tells of that."""
+        if self.extension and not self.host.is_lambda:
+            self.extension.on_hang_up(callback)
+
+    def head(self, status: int, headers: Iterable[tuple[bytes, bytes]]) -> Message:
+        """The message that starts the response. It is too late to refuse once this has been made."""
         self.has_started = True
-        await self.send(
-            {"type": "http.response.start", "status": status, "headers": [*self.response_headers, *headers]}
-        )
+        headers = [*self.response_headers, *headers]
+        if self.allowed_origin:
+            headers += sharing_headers(self.allowed_origin, headers)
+        return {"type": "http.response.start", "status": status, "headers": headers}
 
     async def respond(self, status: int, content: bytes, headers: Iterable[tuple[bytes, bytes]] = (JSON_TYPE,)) -> None:
         if not content and self.host.is_lambda:
             content = b"\n"  # A function URL hangs on an empty streamed body.
-        await self.start(status, [*headers, (b"content-length", b"%d" % len(content))])
+        await self.send(self.head(status, [*headers, (b"content-length", b"%d" % len(content))]))
         await self.send({"type": "http.response.body", "body": content})
 
     async def respond_json(self, value: object) -> None:

@@ -1,13 +1,10 @@
 """Frames on their way to a caller. A caller who is slow, or gone, never stops the provider being read."""
 
 import asyncio
-import types
 from collections import deque
-from collections.abc import Awaitable, Generator
 from contextlib import suppress
-from typing import Any
 
-from farebox.gateway.http.exchange import Exchange, Headers
+from farebox.gateway.http.exchange import Exchange, Headers, Message
 
 _HEARTBEAT = b": keep-alive\n\n"
 _MAX_BACKLOG_BYTES = 32 << 20
@@ -19,7 +16,7 @@ _GRACE_SECONDS = 0.5
 class Outbox:
     def __init__(self, exchange: Exchange, status: int, headers: Headers) -> None:
         self._exchange = exchange
-        self._send = exchange.send
+        self._extension = exchange.extension
         self._loop = asyncio.get_running_loop()
         self._frames: deque[bytes] = deque()
         self._backlog_bytes = 0
@@ -34,7 +31,7 @@ class Outbox:
         self._writer: asyncio.Task[None] | None = None
         self.is_behind = False  # The writer is waiting on the caller, and frames queue up.
         self.has_dropped = False  # The caller fell too far behind, and has lost frames.
-        self._begin(exchange.start(status, headers))
+        self._start_writer(exchange.head(status, headers))
 
     def put(self, frame: bytes) -> None:
         if self._deferred:
@@ -54,14 +51,16 @@ class Outbox:
             self._grace = None
 
     async def make_room(self) -> None:
-        while self._backlog_bytes > _MAX_BACKLOG_BYTES:
+        """Wait while the backlog is too long, or the memory budget is spent. A caller who stalls loses the rest."""
+        memory = self._exchange.memory
+        while self._frames and (self._backlog_bytes > _MAX_BACKLOG_BYTES or not memory.has_room()):
             self._sent.clear()
             try:
                 await asyncio.wait_for(self._sent.wait(), _STALL_SECONDS)
             except TimeoutError:
                 self.has_dropped = True
+                self._count_backlog(-sum(map(len, self._frames)))
                 self._frames.clear()
-                self._backlog_bytes = 0
 
     async def close(self, last: bytes, seconds: float) -> None:
         self._release()
@@ -86,19 +85,15 @@ class Outbox:
     def _enqueue(self, frame: bytes) -> None:
         self._latest = frame
         self._last_frame_at = self._loop.time()
-        if self.is_behind:
+        if self.is_behind or not (self._extension and self._extension.write_now(frame, not self._is_closed)):
             self._frames.append(frame)
-            self._backlog_bytes += len(frame)
-        else:
-            self._begin(self._send({"type": "http.response.body", "body": frame, "more_body": not self._is_closed}))
+            self._count_backlog(len(frame))
+            self._start_writer()
 
-    def _begin(self, sending: Awaitable[None]) -> None:
-        """A send nearly always ends without waiting, so it is run here, and given a task only if it does wait."""
-        steps = sending.__await__()
-        for awaited in steps:
-            self._writer = self._loop.create_task(self._catch_up(_resumed(steps, awaited)))
+    def _start_writer(self, head: Message | None = None) -> None:
+        if not self.is_behind:
             self.is_behind = True
-            break
+            self._writer = self._loop.create_task(self._catch_up(head))
 
     def _beat(self) -> None:
         seconds = self._exchange.host.heartbeat_seconds
@@ -109,23 +104,21 @@ class Outbox:
         if not self._is_closed:
             self._heartbeat = self._loop.call_at(self._last_frame_at + seconds, self._beat)
 
-    async def _catch_up(self, sending: Awaitable[None]) -> None:
-        await sending
+    async def _catch_up(self, head: Message | None) -> None:
+        if head:
+            await self._exchange.send(head)
         frames = self._frames
         while frames:
             batch, size = [], 0
             while frames and size < _WRITE_BYTES:
                 batch.append(frames.popleft())
                 size += len(batch[-1])
-            self._backlog_bytes -= size
-            self._sent.set()
             more = bool(frames) or not self._is_closed
-            await self._send({"type": "http.response.body", "body": b"".join(batch), "more_body": more})
+            await self._exchange.send({"type": "http.response.body", "body": b"".join(batch), "more_body": more})
+            self._count_backlog(-size)
+            self._sent.set()
         self.is_behind = False
 
-
-@types.coroutine
-def _resumed(steps: Generator[Any, Any, None], awaited: object) -> Generator[Any, Any, None]:
-    """The rest of a coroutine that has got as far as waiting on `awaited`."""
-    yield awaited
-    yield from steps
+    def _count_backlog(self, size: int) -> None:
+        self._backlog_bytes += size
+        self._exchange.memory.add(size)
