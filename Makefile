@@ -9,6 +9,10 @@ unexport PYTHONDONTWRITEBYTECODE
 # Tests that need more than Python. `.ci/run` runs them too.
 EXTRA_TESTS := real_model or recordings or sam or browser or agents or shell or soak or packaging
 
+# One worker more than there are cores, since tests also wait. `make test WORKERS=0` runs them in one process.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 8))')
+PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
+
 COMPILE := $(BIN)/uv pip compile --quiet --generate-hashes --no-header --no-annotate
 FOR_USERS := --universal --python-version 3.11
 FOR_LAMBDA := --python-platform linux --python-version 3.14
@@ -19,7 +23,7 @@ dev: $(INSTALLED)
 	@$(BIN)/farebox dev $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest -m "not ($(EXTRA_TESTS))" $(ARGS)
+	$(PYTEST) -m "not ($(EXTRA_TESTS))" $(ARGS)
 
 test-extra: $(INSTALLED)
 	$(BIN)/pytest -m "$(EXTRA_TESTS)" $(ARGS)

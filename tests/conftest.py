@@ -1,5 +1,6 @@
 """Fixtures for the whole suite. Tests share one cloud, pump, provider and gateway, but not an account."""
 
+import gc
 import os
 import signal
 from contextlib import ExitStack, closing
@@ -17,6 +18,11 @@ from tests.support.provider import FakeProvider
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+gc.set_threshold(50_000)
+
+# In parallel a file stays on one worker, so a long one that started last would leave the other cores idle.
+LONGEST_FILES = ("test_soak.py", "test_seeds.py", "test_large_bodies.py")
+
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail the run if any test is skipped")
@@ -31,6 +37,10 @@ def pytest_configure():
         if name.startswith(("FAREBOX_", "OPENAI_", "ANTHROPIC_")) or name.endswith("_API_KEY"):
             del os.environ[name]
     os.environ.update(AWS_ENDPOINT_URL="http://127.0.0.1:0", SAM_CLI_TELEMETRY="0", FAKE_API_KEY=PROVIDER_KEY)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would search the SDKs, moto and every test again.
 
 
 def pytest_sessionfinish(session):
@@ -145,6 +155,7 @@ def real_model():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
     for item in items:
         if "real_model" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.real_model)

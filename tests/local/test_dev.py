@@ -39,7 +39,7 @@ def dev(folder, session_provider):
         "AWS_ENDPOINT_URL_SSM": session_provider.url,
         "FAREBOX_LEDGER_TABLE": "production",
     }
-    with Dev(folder, env=shell) as dev:
+    with Dev(folder, env=shell, fresh=True) as dev:
         yield dev
 
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support.catalog import MODEL, standard_catalog
-from tests.support.cli import run_cli
+from tests.support.cli import run_cli_process
 from tests.support.processes import FAREBOX, ROOT, Server
 from tests.support.provider import Reply
 from tests.support.requests import CHAT, chat
@@ -19,7 +19,7 @@ def dev(tmp_path_factory, session_provider):
     folder = tmp_path_factory.mktemp("readable")
     (folder / "samconfig.toml").write_bytes((ROOT / "samconfig.toml").read_bytes())
     (folder / "catalog.toml").write_text(standard_catalog(session_provider.base_url))
-    with Server([*FAREBOX, "dev", "--port", 0], cwd=folder) as dev:
+    with Server([*FAREBOX, "dev", "--port", 0], cwd=folder, fresh=False) as dev:
         dev.await_ready(lambda: "/credits" in dev.output)
         dev.state = folder / ".farebox"
         started = json.loads((dev.state / "dev.json").read_text())
@@ -60,7 +60,7 @@ def test_a_request_that_is_free_has_its_line_too(dev):
 
 def test_a_refusal_gives_its_reason_and_is_still_in_the_json_log(dev):
     (line,) = lines_for(dev, CHAT, chat(model="no/such"))
-    refusal = run_cli("refusals", "--local", "--state", dev.state, "--json").json[0]
+    refusal = run_cli_process("refusals", "--local", "--state", dev.state, "--json").json[0]
     assert line == f"{refusal['status']}  POST {CHAT}  demo  model_not_found: {refusal['reason']}"
 
 

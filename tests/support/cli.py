@@ -3,13 +3,14 @@
 import io
 import json
 import os
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from unittest import mock
 
-from tests.support.processes import FAREBOX, environment
+from farebox import cli
+from tests.support.commands import root_command
+from tests.support.processes import FAREBOX, Process
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,12 @@ class Result:
 
 def run_cli(*arguments, stdin=""):
     """In this process, for speed, with its environment: `run_cli("balance", name, "--json").json`."""
-    from farebox.cli import main
-
     stdout, stderr = io.StringIO(), io.StringIO()
     before = dict(os.environ)
     # A thread, because the command starts an event loop and the test may be inside one.
     with redirect_stdout(stdout), redirect_stderr(stderr), mock.patch("sys.stdin", io.StringIO(stdin)):
-        with ThreadPoolExecutor(1) as pool:
-            ending = pool.submit(main, list(map(str, arguments))).exception()
+        with mock.patch.object(cli, "build_app", root_command), ThreadPoolExecutor(1) as pool:
+            ending = pool.submit(cli.main, list(map(str, arguments))).exception()
         for name in os.environ.keys() - before.keys():
             del os.environ[name]
         os.environ.update(before)
@@ -48,10 +47,7 @@ def run_cli(*arguments, stdin=""):
     return Result((ending.code or 0) if ending else 0, stdout.getvalue(), stderr.getvalue())
 
 
-def run_cli_process(*arguments, stdin="", env=None, cwd=None):
+def run_cli_process(*arguments, stdin="", env=None, cwd=None, fresh=False):
     """In a process of its own. `env` changes the environment; a value of None removes the name."""
-    command = [*FAREBOX, *map(str, arguments)]
-    done = subprocess.run(
-        command, input=stdin, env=environment(env), cwd=cwd, capture_output=True, text=True, timeout=60
-    )
-    return Result(done.returncode, done.stdout, done.stderr)
+    with Process([*FAREBOX, *arguments], env, cwd, stdin=stdin, fresh=fresh) as process:
+        return Result(process.wait(), process.output, process.log)

@@ -8,8 +8,9 @@ from farebox.cli import build_app, command_first
 
 
 @cache
-def root_command():
-    return typer.main.get_command(build_app())
+def root_command(wanted=None):
+    """Built once, since that takes longer than most commands do."""
+    return typer.main.get_command(build_app(wanted))
 
 
 def leaf_commands(command=None, path=()):

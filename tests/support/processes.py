@@ -1,4 +1,4 @@
-"""Servers in processes of their own: gateways, `farebox dev` and a real model."""
+"""Child processes, for tests and benchmarks: any command, a gateway or `farebox dev`."""
 
 import json
 import os
@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.support.forking import Fork, can_fork
 from tests.support.http import call, open_call
 from tests.support.waiting import wait_until
 
@@ -26,21 +27,29 @@ def environment(changes=None):
     return {name: str(value) for name, value in {**os.environ, **(changes or {})}.items() if value is not None}
 
 
-class Process:
-    """A child whose standard output is `output` and whose standard error is `log`. A `with` block kills it."""
+def run(*command, env=None, cwd=None):
+    """What a command printed, which must succeed."""
+    done = subprocess.run(list(map(str, command)), env=environment(env), cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
-    def __init__(self, command, env=None, cwd=None):
+
+class Process:
+    """A child whose standard output is `output` and whose standard error is `log`. A `with` block kills it.
+
+    With `fresh=False`, a `farebox` command skips Python's start and its imports where it can.
+    """
+
+    def __init__(self, command, env=None, cwd=None, *, stdin="", fresh=True):
         self._folder = tempfile.TemporaryDirectory(prefix="farebox-test-")
-        self._output, self.log_file = Path(self._folder.name, "output"), Path(self._folder.name, "log")
-        with self._output.open("wb") as output, self.log_file.open("wb") as log:
-            self._child = subprocess.Popen(
-                list(map(str, command)),
-                env=environment(env),
-                cwd=cwd,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=log,
-            )
+        given, self._output, self.log_file = streams = [Path(self._folder.name, name) for name in ("in", "out", "log")]
+        given.write_text(stdin)
+        words, env = list(map(str, command)), environment(env)
+        with given.open("rb") as source, self._output.open("wb") as output, self.log_file.open("wb") as log:
+            if not fresh and tuple(words[: len(FAREBOX)]) == FAREBOX and can_fork(env):
+                self._child = Fork(words[len(FAREBOX) :], env, cwd, streams)
+            else:
+                self._child = subprocess.Popen(words, env=env, cwd=cwd, stdin=source, stdout=output, stderr=log)
         self.pid = self._child.pid
 
     @property
@@ -54,7 +63,10 @@ class Process:
     def stop(self, how=signal.SIGTERM):
         """Send the signal, and return the exit status."""
         self._child.send_signal(how)
-        return self._child.wait(30)
+        return self.wait()
+
+    def wait(self, timeout_seconds=60):
+        return self._child.wait(timeout_seconds)
 
     def kill(self):
         """kill -9."""
@@ -73,7 +85,7 @@ class Process:
     def await_ready(self, is_ready, timeout_seconds=60):
         try:
             wait_until(lambda: self._child.poll() is not None or is_ready(), timeout_seconds)
-            assert self._child.poll() is None, f"exited with {self._child.returncode}"
+            assert self._child.poll() is None, f"exited with {self._child.poll()}"
         except BaseException as error:
             error.add_note(self.log[-4000:])
             self.close()
@@ -106,18 +118,18 @@ class Server(Process):
 class Gateway(Server):
     """`farebox serve` with a catalog file, ready on return. It uses the cloud that the environment names."""
 
-    def __init__(self, catalog, env=None):
+    def __init__(self, catalog, env=None, *, fresh=False):
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
-        super().__init__([*FAREBOX, "serve", "--port", port, "--catalog", catalog], env)
+        super().__init__([*FAREBOX, "serve", "--port", port, "--catalog", catalog], env, fresh=fresh)
         self.await_ready(self.is_healthy)
 
 
 class Dev(Server):
     """`farebox dev --json` on a free port in `folder`, ready on return. `started` is the line that it printed."""
 
-    def __init__(self, folder, *arguments, env=None, program=FAREBOX):
-        super().__init__([*program, "dev", "--json", "--port", 0, *arguments], env, cwd=folder)
+    def __init__(self, folder, *arguments, env=None, program=FAREBOX, fresh=False):
+        super().__init__([*program, "dev", "--json", "--port", 0, *arguments], env, cwd=folder, fresh=fresh)
         self.await_ready(lambda: self.output.endswith("\n"))
         self.started = json.loads(self.output)
         self.url, self.key = self.started["base_url"].removesuffix("/v1"), self.started["api_key"]
