@@ -115,19 +115,19 @@ def provider(session_provider):
 def make_gateway(cloud, session_provider, tmp_path_factory):
     """`with make_gateway(catalog_toml, env={...}) as gateway:`, for fixtures wider than a test."""
 
-    def make(catalog=None, env=None):
+    def make(catalog=None, env=None, arguments=(), *, fresh=False):
         path = tmp_path_factory.mktemp("gateway") / "catalog.toml"
         path.write_text(catalog or standard_catalog(session_provider.base_url))
-        return Gateway(path, env)
+        return Gateway(path, env, arguments, fresh=fresh)
 
     return make
 
 
 @pytest.fixture
 def start_gateway(make_gateway, provider):
-    """`start_gateway(catalog_toml=None, env=None)` gives a `Gateway` of the test's own, which it may kill."""
+    """`start_gateway(catalog=None, env=None, arguments=())` gives a `Gateway` of the test's own, which it may kill."""
     with ExitStack() as stack:
-        yield lambda catalog=None, env=None: stack.enter_context(make_gateway(catalog, env))
+        yield lambda *given, **named: stack.enter_context(make_gateway(*given, **named))
 
 
 @pytest.fixture(scope="session")

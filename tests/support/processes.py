@@ -118,10 +118,10 @@ class Server(Process):
 class Gateway(Server):
     """`farebox serve` with a catalog file, ready on return. It uses the cloud that the environment names."""
 
-    def __init__(self, catalog, env=None, *, fresh=False):
+    def __init__(self, catalog, env=None, arguments=(), *, fresh=False):
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
-        super().__init__([*FAREBOX, "serve", "--port", port, "--catalog", catalog], env, fresh=fresh)
+        super().__init__([*FAREBOX, "serve", "--port", port, "--catalog", catalog, *arguments], env, fresh=fresh)
         self.await_ready(self.is_healthy)
 
 

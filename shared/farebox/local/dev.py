@@ -4,35 +4,40 @@ import asyncio
 import json
 import os
 import signal
-import socket
 import sys
-import threading
-import time
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, redirect_stdout, suppress
 from pathlib import Path
-from typing import Any, TextIO
-
-import uvicorn
+from typing import Any
 
 from farebox.catalog import build_catalog, read_toml
 from farebox.console.server import serving
 from farebox.console.visit import Place
 from farebox.errors import Invalid
-from farebox.gateway.http.server import build_server
+from farebox.gateway.host import Host
+from farebox.gateway.http.server import Server
 from farebox.listening import LOOPBACK, listen
 from farebox.local import demo, demo_account, samples
 from farebox.local.cloud import Cloud
 from farebox.local.environment import leave_real_aws
 from farebox.local.files import packaged_file
 from farebox.local.logs import logging_to, with_request_lines
-from farebox.local.loopback import BACKLOG, LoopbackServer
+from farebox.local.loopback import LoopbackServer
 from farebox.local.pump import Pump
 from farebox.local.state import StateFolder
 from farebox.workers import handlers
 
 
-def run(port: int, catalog: Path | None, state: Path, as_json: bool) -> None:
+def run(
+    port: int,
+    catalog: Path | None,
+    state: Path,
+    as_json: bool,
+    cors_origins: Sequence[str] = (),
+    grace_seconds: float = 15,
+) -> None:
     """Serve until SIGTERM or Ctrl-C."""
+    host = Host.from_environment(cors_origins, allows_loopback_origins=True)
     leave_real_aws()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     catalog = catalog or (Path("catalog.toml") if Path("catalog.toml").exists() else packaged_file("catalog.toml"))
@@ -46,13 +51,13 @@ def run(port: int, catalog: Path | None, state: Path, as_json: bool) -> None:
             raise Invalid(f"{catalog}: {error}") from None
         folder = StateFolder(state)
         cloud = stack.enter_context(Cloud(state))
-        listener = stack.enter_context(listen(port, BACKLOG))
+        listener = stack.enter_context(listen(port))
         port = listener.getsockname()[1]
 
         paths = {"FAREBOX_CATALOG": str(folder.write_catalog(entries)), "FAREBOX_LOG_FILE": str(folder.log_file)}
         env = cloud.env | demo.KEY_ENV | paths
         os.environ.update(env)
-        server = build_server(served, LOOPBACK, port)
+        server = Server(served, host, grace_seconds)
         stack.enter_context(logging_to(folder.log_file, is_readable=not as_json))
 
         if asyncio.run(samples.prepare_account(served, provider.url)):
@@ -67,11 +72,10 @@ def run(port: int, catalog: Path | None, state: Path, as_json: bool) -> None:
         if as_json:
             greeting = json.dumps(started)
         else:
-            server.config.load()
-            server.config.loaded_app = with_request_lines(server.config.loaded_app)
+            server.app = with_request_lines(server.app)
             console_link = stack.enter_context(serving(Place("local")))
             greeting = "\n".join(_start_up_lines(started, console_link, catalog, state))
-        _serve(server, listener, greeting, stdout)
+        server.run(listener, on_ready=lambda: print(greeting, file=stdout, flush=True))
 
 
 def _start_up_lines(started: dict[str, Any], console_link: str, catalog: Path, state: Path) -> list[str]:
@@ -94,16 +98,3 @@ def _start_up_lines(started: dict[str, Any], console_link: str, catalog: Path, s
         "\nSee what it cost:\n",
         f"  curl -s {started['base_url']}/credits {authorization}\n",
     ]
-
-
-def _serve(server: uvicorn.Server, listener: socket.socket, greeting: str, stdout: TextIO) -> None:
-    def greet() -> None:
-        while not server.started:
-            time.sleep(0.005)
-        print(greeting, file=stdout, flush=True)
-
-    # uvicorn raises a signal again after shutting down for it, which must not interrupt our own clean-up.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, server.handle_exit)
-    threading.Thread(target=greet, daemon=True).start()
-    server.run(sockets=[listener])

@@ -7,9 +7,10 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
+from farebox.listening import BACKLOG
+
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
-BACKLOG = 2048
 _MAX_BODY_BYTES = 256 * 1024 * 1024
 
 
