@@ -15,6 +15,7 @@ PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-
 
 COMPILE := $(BIN)/uv pip compile --quiet --generate-hashes --no-header --no-annotate
 FOR_USERS := --universal --python-version 3.11
+CONVERTER := tests/support/real_model/requirements
 FOR_LAMBDA := --python-platform linux --python-version 3.14
 
 .PHONY: dev test test-extra bench bench-features simulate lint format install lock
@@ -56,6 +57,7 @@ install: $(INSTALLED)
 lock: | $(BIN)/uv
 	$(COMPILE) $(FOR_USERS) $(ARGS) pyproject.toml --group dev --output-file requirements/dev.txt
 	$(COMPILE) $(FOR_USERS) $(ARGS) --group installer --output-file requirements/installer.txt
+	$(COMPILE) $(FOR_USERS) $(ARGS) $(CONVERTER).in --output-file $(CONVERTER).txt
 	for group in gateway workers admin; do \
 	  $(COMPILE) $(FOR_LAMBDA) --constraints requirements/dev.txt --group $$group --output-file requirements/$$group.txt || exit; \
 	done

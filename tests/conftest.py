@@ -12,8 +12,9 @@ from hypothesis import settings
 from farebox.local.environment import leave_real_aws
 from tests.support.accounts import Account
 from tests.support.catalog import PROVIDER_KEY, standard_catalog
-from tests.support.processes import Gateway, RealModel
+from tests.support.processes import Gateway
 from tests.support.provider import FakeProvider
+from tests.support.real_model import RealModel
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

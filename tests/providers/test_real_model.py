@@ -2,17 +2,15 @@
 
 import json
 import math
-import os
 from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
-from unittest import mock
 
 import anthropic
 import openai
 import pytest
 
-from tests.support.processes import RealModel
+from tests.support.real_model import RealModel
 
 MODEL = "local/smol"
 INPUT_RATE, CACHE_READ_RATE, OUTPUT_RATE = "0.3371937", "0.0419113", "1.7320507"
@@ -177,9 +175,7 @@ every_way = pytest.mark.parametrize(
 
 @pytest.fixture(scope="module")
 def real_model():
-    with mock.patch.dict(os.environ, LLAMA_ARG_CHAT_TEMPLATE=TEMPLATE):
-        model = RealModel()
-    with model:
+    with RealModel("--chat-template", TEMPLATE) as model:
         yield model
 
 

@@ -133,17 +133,3 @@ class Dev(Server):
         self.await_ready(lambda: self.output.endswith("\n"))
         self.started = json.loads(self.output)
         self.url, self.key = self.started["base_url"].removesuffix("/v1"), self.started["api_key"]
-
-
-class RealModel(Server):
-    """llama.cpp, serving a small model named `model` in all four protocols to callers with `key`."""
-
-    model = "smollm2"
-    key = "sk-real-model-key"
-
-    def __init__(self):
-        script = os.environ.get("REAL_PROVIDER_SCRIPT", ROOT.parent / "shared/tools/real-provider.sh")
-        port = free_port()
-        self.url = f"http://127.0.0.1:{port}"
-        super().__init__([script, Path.home() / ".cache/farebox/real-provider", port], {"PROVIDER_KEY": self.key})
-        self.await_ready(self.is_healthy, timeout_seconds=900)  # the first run fetches the model
