@@ -15,8 +15,9 @@ from pathlib import Path
 from benchmarks import install, report
 from benchmarks.gateways import Bare, LiteLLM, Portkey
 from benchmarks.measures import CPU_LOADS, Run
-from benchmarks.processes import Process, exit_with, free_port, run_isolated
+from benchmarks.processes import Process, exit_with, run_isolated
 from benchmarks.stack import Farebox
+from tests.support.processes import free_port
 
 GATEWAYS = {"farebox": Farebox, "litellm": LiteLLM, "portkey": Portkey, "bare": Bare}
 ROWS = [*CPU_LOADS, "start", "memory", "trips", "units", "open-streams"]

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import install
-from benchmarks.processes import Process, free_port
+from benchmarks.processes import Process
 from benchmarks.provider import PACES
+from tests.support.processes import free_port
 
 Headers = dict[str, str]
 

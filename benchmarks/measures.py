@@ -109,7 +109,7 @@ class Run:
             self.record(figure, farebox, (await farebox.usage())["calls_by_caller"].get("gateway", 0))
 
         async with farebox.running() as target, Client(target) as client:
-            for suffix, caller in (("", farebox.callers[0]), ("-budget", await farebox.budgeted_caller())):
+            for suffix, caller in (("", farebox.callers[0]), ("-budget", farebox.budgeted_caller())):
                 await client.ask(small, caller)
                 await farebox.catch_up()
                 if "trips" in rows:

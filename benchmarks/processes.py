@@ -1,4 +1,4 @@
-"""Child processes, and what Linux says that each one's tree has used."""
+"""Child processes, kept apart from the user's network and settings, and what Linux says that each one has used."""
 
 import asyncio
 import os
@@ -12,13 +12,15 @@ import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn, Self, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import uvloop
 
+from tests.support import processes
+from tests.support.processes import ROOT
+
 T = TypeVar("T")
 
-ROOT = Path(__file__).parent.parent
 _OUTER_NETWORK = "FAREBOX_BENCH_OUTER_NETWORK"
 
 
@@ -52,15 +54,10 @@ def run_isolated(job: Callable[[], Coroutine[Any, Any, T]]) -> T:
 def exit_with(main: Callable[[], int]) -> NoReturn:
     try:
         sys.exit(main())
-    except (Failure, FileNotFoundError, subprocess.CalledProcessError) as failure:
+    except (Failure, AssertionError, FileNotFoundError, subprocess.CalledProcessError) as failure:
         sys.exit(str(failure))
     except KeyboardInterrupt:
         sys.exit(130)
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 def environment(extra: Mapping[str, str]) -> dict[str, str]:
@@ -68,36 +65,24 @@ def environment(extra: Mapping[str, str]) -> dict[str, str]:
     return {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ} | dict(extra)
 
 
-class Process:
-    """A command in a session of its own, with its output appended to `log`. It ends with the `with` block."""
+class Process(processes.Process):
+    """A command in a session of its own, with its output appended to `log`. Its tree ends with the `with` block."""
 
     def __init__(self, command: Sequence[object], log: Path, env: Mapping[str, str] = {}, cwd: Path = ROOT) -> None:
-        self._log = log
-        with log.open("ab") as output:
-            self._child = subprocess.Popen(
-                [str(word) for word in command],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=environment({"HOME": str(log.parent), **env}),
-                cwd=cwd,
-                start_new_session=True,
-            )
+        changes = dict.fromkeys(os.environ) | environment({"HOME": str(log.parent), **env})
+        super().__init__(command, changes, cwd, log_file=log, start_new_session=True)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         with suppress(ProcessLookupError):
-            os.killpg(self._child.pid, signal.SIGTERM)
+            os.killpg(self.pid, signal.SIGTERM)
             with suppress(subprocess.TimeoutExpired):
-                self._child.wait(5)
-            os.killpg(self._child.pid, signal.SIGKILL)
-        self._child.wait()
+                self.wait(5)
+            os.killpg(self.pid, signal.SIGKILL)
+        super().close()
 
     def check_running(self) -> None:
         if self._child.poll() is not None:
-            raise Failure(f"{self._log.stem} exited:\n{self._log.read_text(errors='replace')[-2000:]}")
+            raise Failure(f"{self.log_file.stem} exited:\n{self.log[-2000:]}")
 
     async def listening(self, port: int) -> None:
         deadline = time.monotonic() + 120
@@ -107,7 +92,7 @@ class Process:
                 if probe.connect_ex(("127.0.0.1", port)) == 0:
                     return
             await asyncio.sleep(0.005)
-        raise Failure(f"{self._log.stem} did not listen within two minutes; see {self._log}")
+        raise Failure(f"{self.log_file.stem} did not listen within two minutes; see {self.log_file}")
 
     def cpu_seconds(self) -> float:
         """User and system time of the tree's processes, and of the children that they have waited for."""
@@ -128,6 +113,6 @@ class Process:
         for stat in Path("/proc").glob("[0-9]*/stat"):
             with suppress(OSError):
                 fields = stat.read_text().rpartition(")")[2].split()
-                if fields and int(fields[3]) == self._child.pid:
+                if fields and int(fields[3]) == self.pid:
                     tree[int(stat.parent.name)] = fields
         return tree

@@ -1,7 +1,6 @@
 """Farebox as the benchmark runs it: the gateway, the table and settlement, each a process."""
 
 import asyncio
-import json
 import sys
 import time
 from contextlib import AsyncExitStack
@@ -12,9 +11,12 @@ from typing import Any
 import aiohttp
 
 from benchmarks.gateways import Gateway, Headers
-from benchmarks.processes import Failure, Process, environment, free_port
+from benchmarks.processes import Failure, Process
 from benchmarks.provider import PACES, USAGE
-from farebox.local.environment import DUMMY_ACCOUNT
+from farebox.local.environment import DUMMY_ACCOUNT, use_local_cloud
+from tests.support.accounts import Account
+from tests.support.catalog import PROVIDER_KEY
+from tests.support.processes import FAREBOX, free_port
 
 ACCOUNTS = 4
 ROLLUP_PREFIXES = ("usage#", "counted#")
@@ -54,17 +56,17 @@ class Farebox(Gateway):
         self._settlement = cleanup.enter_context(
             Process(command, self.folder / "settlement.log", self._env("settlement"))
         )
-        self.callers = list(await asyncio.gather(*(self._open_account(f"bench-{n}") for n in range(ACCOUNTS))))
+        use_local_cloud(self._env("operator"))
+        self._accounts = [Account(None, _GRANT_USD, name=f"bench-{number}") for number in range(ACCOUNTS)]
+        self.callers = [_caller(account.key) for account in self._accounts]
         await self.catch_up()
 
     def launch(self, port: int) -> Process:
-        command = [*self.wrapper, sys.executable, "-m", "farebox", "serve", "--port", port, "--catalog", self._catalog]
+        command = [*self.wrapper, *FAREBOX, "serve", "--port", port, "--catalog", self._catalog]
         return Process(command, self.log, self._env("gateway"))
 
-    async def budgeted_caller(self) -> Headers:
-        resource = f"app-{time.monotonic_ns()}"
-        await self._cli("resource", "create", "bench-0", resource, "--budget", "1000/day")
-        return await self._new_caller("bench-0", "--resource", resource)
+    def budgeted_caller(self) -> Headers:
+        return _caller(self._accounts[0].key_for(f"app-{time.monotonic_ns()}", "--budget", "1000/day"))
 
     async def usage(self, reset: bool = False) -> Any:
         async with self._session.request("DELETE" if reset else "GET", f"{self._table_url}/usage") as reply:
@@ -81,31 +83,18 @@ class Farebox(Gateway):
     async def check_books(self) -> None:
         """A figure counts only if every reply was paid for, once."""
         await self.catch_up()
-        balances = await asyncio.gather(*(self._cli("balance", f"bench-{n}") for n in range(ACCOUNTS)))
-        charged = sum(_GRANT_USD - Decimal(balance["balance_usd"]) for balance in balances)
-        held = sum(Decimal(balance["held_usd"]) for balance in balances)
+        balances = [account.balance(drain=False) for account in self._accounts]
+        charged = sum(_GRANT_USD - balance["balance_usd"] for balance in balances)
+        held = sum(balance["held_usd"] for balance in balances)
         if held or charged != self.replies * CHARGE_USD:
             raise Failure(f"{self.replies} replies at ${CHARGE_USD} left ${charged} charged and ${held} held")
 
-    async def _open_account(self, name: str) -> Headers:
-        await self._cli("account", "create", name)
-        await self._cli("credit", "grant", name, str(_GRANT_USD), "--reference", "bench")
-        return await self._new_caller(name)
-
-    async def _new_caller(self, *arguments: str) -> Headers:
-        return {"authorization": f"Bearer {(await self._cli('key', 'create', *arguments))['key']}"}
-
-    async def _cli(self, *arguments: str) -> Any:
-        pipe, env = asyncio.subprocess.PIPE, environment(self._env("operator"))
-        command = [sys.executable, "-m", "farebox", *arguments, "--json"]
-        child = await asyncio.create_subprocess_exec(*command, stdout=pipe, stderr=pipe, env=env)
-        output, errors = await child.communicate()
-        if child.returncode:
-            raise Failure(f"farebox {' '.join(arguments)}: {(errors or output).decode()[-2000:]}")
-        return json.loads(output)
-
     def _env(self, caller: str) -> dict[str, str]:
         return settings(self.folder, self._table_url, caller)
+
+
+def _caller(key: str) -> Headers:
+    return {"authorization": f"Bearer {key}"}
 
 
 def settings(home: Path, table_url: str, caller: str) -> dict[str, str]:
@@ -115,5 +104,5 @@ def settings(home: Path, table_url: str, caller: str) -> dict[str, str]:
         "AWS_ENDPOINT_URL": table_url,
         "FAREBOX_LEDGER_TABLE": "LedgerTable",
         "FAREBOX_STATE_TABLE": "StateTable",
-        "BENCH_API_KEY": "sk-fake-provider-key",
+        "BENCH_API_KEY": PROVIDER_KEY,
     }

@@ -10,7 +10,7 @@ import logging
 import shlex
 import sys
 import tempfile
-from contextlib import AsyncExitStack
+from contextlib import closing
 from dataclasses import asdict
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -18,6 +18,7 @@ from pathlib import Path
 from benchmarks.features import commands, functions, report, requests
 from benchmarks.features.bench import Bench
 from benchmarks.features.rows import Row, Sample
+from benchmarks.features.surroundings import Surroundings
 from benchmarks.processes import Failure, exit_with, run_isolated
 from farebox.telemetry import log
 
@@ -38,9 +39,8 @@ def parse_options() -> argparse.Namespace:
 
 async def measure(rows: dict[str, Row], wrapper: list[str]) -> tuple[dict[str, list[Sample]], list[str]]:
     samples, failures = {}, []
-    async with AsyncExitStack() as cleanup:
-        bench = Bench(Path(cleanup.enter_context(tempfile.TemporaryDirectory())), wrapper)
-        await bench.surroundings.start(cleanup)
+    with tempfile.TemporaryDirectory() as folder, closing(Surroundings()) as surroundings:
+        bench = Bench(surroundings, Path(folder), wrapper)
         for name, row in rows.items():
             try:
                 samples[name] = [sample async for sample in row.measure(bench, row.sizes)]

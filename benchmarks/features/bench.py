@@ -13,8 +13,9 @@ from benchmarks.features import catalogs
 from benchmarks.features.books import Books
 from benchmarks.features.rows import Sample
 from benchmarks.features.surroundings import Surroundings
-from benchmarks.processes import ROOT, Failure, Process, environment, free_port
+from benchmarks.processes import Failure, Process, environment
 from benchmarks.stack import settings
+from tests.support.processes import ROOT, free_port
 
 _MOST_REPEATS = 30
 _ENOUGH_CPU_SECONDS = 0.1
@@ -23,9 +24,9 @@ Invoke = Callable[[Any], Awaitable[Any]]
 
 
 class Bench:
-    def __init__(self, folder: Path, wrapper: Sequence[str]) -> None:
+    def __init__(self, surroundings: Surroundings, folder: Path, wrapper: Sequence[str]) -> None:
         self.folder = folder
-        self.surroundings = Surroundings()
+        self.surroundings = surroundings
         self._python = [*wrapper, sys.executable]
         self._loaded: dict[object, Books] = {}
         self.catalog = folder / "catalog.toml"
@@ -37,7 +38,7 @@ class Bench:
         }
 
     def write_catalog(self, models: int = 0) -> None:
-        self.catalog.write_text(catalogs.catalog(self.surroundings.url, models))
+        self.catalog.write_text(catalogs.catalog(self.surroundings.provider.url, models))
 
     def use(self, books: Books) -> Books:
         self.surroundings.dynamo = books.dynamo

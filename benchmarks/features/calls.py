@@ -48,7 +48,7 @@ def _call(protocol: str, request: Json, pieces: list[str] | None = None, vectors
     answer = Answer(UPSTREAM_MODEL, pieces or _words(60), INPUT_TOKENS, OUTPUT_TOKENS, vectors=rows)
     if request.get("stream"):
         request = request | ({"stream_options": {"include_usage": True}} if protocol == "chat" else {})
-        script = Script(answer.frames(protocol, request), "text/event-stream")
+        script = Script(answer.frames(protocol, request), is_stream=True)
     else:
         script = Script([bodies.encode(answer.body(protocol))])
     charge_usd = Decimal(INPUT_TOKENS) / 10**6 if protocol == "embeddings" else CHARGE_USD

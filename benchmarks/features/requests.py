@@ -59,7 +59,7 @@ def billed(
 
         async def ask(call: Call) -> None:
             nonlocal charged_usd
-            bench.surroundings.script, bench.surroundings.forwarded = call.script, []
+            bench.surroundings.answer_with(call.script)
             call.check(*await send(call.path, call.body, bearer(key) | call.headers), bench.surroundings.forwarded)
             charged_usd += call.charge_usd
 

@@ -1,24 +1,16 @@
 """The package as users install it, run away from the checkout."""
 
 import shutil
-import subprocess
 import sys
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
-from tests.support.processes import ROOT, Dev
+from tests.support.installs import UV
+from tests.support.processes import ROOT, Dev, run
 
 pytestmark = [pytest.mark.packaging, pytest.mark.timeout(600)]
-
-UV = Path(sys.executable).with_name("uv")
-
-
-def run(*command, cwd=None):
-    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.fixture(scope="module")

@@ -16,9 +16,9 @@ class Account:
     `options` go to `farebox account create`.
     """
 
-    def __init__(self, pump, credit_usd="10", *options):
+    def __init__(self, pump, credit_usd="10", *options, name=None):
         self._pump = pump
-        self.name = f"test-{secrets.token_hex(6)}"
+        self.name = name or f"test-{secrets.token_hex(6)}"
         _succeed("account", "create", self.name, *options)
         if credit_usd is not None:
             _succeed("credit", "grant", self.name, credit_usd, "--reference", "opening")

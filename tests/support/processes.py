@@ -37,19 +37,23 @@ def run(*command, env=None, cwd=None):
 class Process:
     """A child whose standard output is `output` and whose standard error is `log`. A `with` block kills it.
 
-    With `fresh=False`, a `farebox` command skips Python's start and its imports where it can.
+    With `fresh=False`, a `farebox` command skips Python's start and its imports where it can. A `log_file` gets
+    both outputs, and is kept. `options` go to `Popen`.
     """
 
-    def __init__(self, command, env=None, cwd=None, *, stdin="", fresh=True):
+    def __init__(self, command, env=None, cwd=None, *, stdin="", fresh=True, log_file=None, **options):
         self._folder = tempfile.TemporaryDirectory(prefix="farebox-test-")
-        given, self._output, self.log_file = streams = [Path(self._folder.name, name) for name in ("in", "out", "log")]
+        given = Path(self._folder.name, "input")
         given.write_text(stdin)
+        self._output, self.log_file = (log_file or given.with_name(name) for name in ("output", "log"))
         words, env = list(map(str, command)), environment(env)
-        with given.open("rb") as source, self._output.open("wb") as output, self.log_file.open("wb") as log:
+        with given.open("rb") as source, self._output.open("ab") as output, self.log_file.open("ab") as log:
             if not fresh and tuple(words[: len(FAREBOX)]) == FAREBOX and can_fork(env):
-                self._child = Fork(words[len(FAREBOX) :], env, cwd, streams)
+                self._child = Fork(words[len(FAREBOX) :], env, cwd, (given, self._output, self.log_file))
             else:
-                self._child = subprocess.Popen(words, env=env, cwd=cwd, stdin=source, stdout=output, stderr=log)
+                self._child = subprocess.Popen(
+                    words, env=env, cwd=cwd, stdin=source, stdout=output, stderr=log, **options
+                )
         self.pid = self._child.pid
 
     @property

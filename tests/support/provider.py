@@ -15,6 +15,7 @@ import json
 import socket
 import struct
 import threading
+import time
 import zlib
 from collections import deque
 from contextlib import suppress
@@ -27,7 +28,7 @@ from farebox.local.loopback import LoopbackServer
 from farebox.local.replies import PROTOCOLS, STREAMED_PROTOCOLS, Answer, frame
 from tests.support.waiting import wait_until
 
-__all__ = ["RESET", "FakeProvider", "Gate", "Received", "Reply", "Stall", "frame", "standard_answer"]
+__all__ = ["PAUSE", "RESET", "FakeProvider", "Gate", "Received", "Reply", "Stall", "frame", "standard_answer"]
 
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 50
 PIECES = ("Hello", " there", ".")
@@ -35,6 +36,9 @@ TEXT = "".join(PIECES)
 
 RESET = object()
 """A step that resets the connection."""
+
+PAUSE = object()
+"""A step just long enough for the peer to read what came before it."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ class Received:
 
 
 class Reply:
-    """Steps, in order: bytes (each is written by itself), a `Gate`, a `Stall` or `RESET`.
+    """Steps, in order: bytes (each is written by itself), a `Gate`, a `Stall`, `PAUSE` or `RESET`.
 
     `before` are steps that come before the status line. `compress` is "gzip", "deflate" or "zstd", flushed at each
     step. The body is chunked unless `headers` has a content-length.
@@ -181,6 +185,9 @@ async def _perform(step, request, ended):
         until = clock() + step.seconds
         while clock() < until and not ended.is_set():
             await asyncio.sleep(min(0.02, until - clock()))
+    elif step is PAUSE:
+        await asyncio.sleep(0)
+        time.sleep(0.0001)  # The loop's timers count whole milliseconds.
     else:
         assert step is RESET, f"not a step: {step!r}"
         await asyncio.sleep(0.05)  # a reset discards whatever the peer has not yet read
