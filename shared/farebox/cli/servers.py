@@ -41,7 +41,7 @@ def dev(
     """
     from farebox.local.dev import run
 
-    run(port, catalog, state, as_json)
+    run(port, catalog, state, as_json, cors_origins or (), grace_seconds)
 
 
 def serve(

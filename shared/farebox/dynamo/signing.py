@@ -4,24 +4,11 @@ import hmac
 import time
 from hashlib import sha256
 
-from botocore.auth import EMPTY_SHA256_HASH, SigV4Auth
+from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
-
-class _Auth(SigV4Auth):
-    """For one day, region and service, so the key that botocore derives in four steps is derived once."""
-
-    _key = b""
-
-    def _sign(self, key: bytes, msg: str, hex: bool = False) -> str | bytes:
-        self._key = key  # The last step is given the derived key.
-        return super()._sign(key, msg, hex)  # type: ignore[misc,no-any-return]
-
-    def signature(self, string_to_sign: str, request: AWSRequest) -> str:
-        if not self._key:
-            return str(super().signature(string_to_sign, request))
-        return hmac.digest(self._key, string_to_sign.encode(), "sha256").hex()
+_EMPTY_HASH = sha256().hexdigest()
 
 
 class _Template:
@@ -29,18 +16,29 @@ class _Template:
 
     def __init__(self, credentials: Credentials, region: str, endpoint: str, operation: str) -> None:
         headers = {"Content-Type": "application/x-amz-json-1.0", "X-Amz-Target": f"DynamoDB_20120810.{operation}"}
-        self._request = AWSRequest("POST", endpoint, headers)
-        self._auth = _Auth(credentials.get_frozen_credentials(), "dynamodb", region)
-        self._auth.add_auth(self._request)
-        self._headers = dict(self._request.headers.items())
+        request = AWSRequest("POST", endpoint, headers)
+        frozen = credentials.get_frozen_credentials()
+        auth = SigV4Auth(frozen, "dynamodb", region)
+        auth.add_auth(request)
+        self._headers = dict(request.headers.items())
         self._authorization = self._headers["Authorization"].rpartition("=")[0] + "="
-        del self._request.headers["Authorization"]
-        self._canonical = self._auth.canonical_request(self._request).removesuffix(EMPTY_SHA256_HASH)
-        self._scope = self._auth.string_to_sign(self._request, "").removesuffix(EMPTY_SHA256_HASH)
+        del request.headers["Authorization"]
+        self._canonical = auth.canonical_request(request).removesuffix(_EMPTY_HASH)
+        self._scope = auth.string_to_sign(request, "").removesuffix(_EMPTY_HASH)
+        self._key = _signing_key(f"AWS4{frozen.secret_key}", auth.credential_scope(request))
 
     def headers(self, body: bytes) -> dict[str, str]:
         text = self._scope + sha256((self._canonical + sha256(body).hexdigest()).encode()).hexdigest()
-        return self._headers | {"Authorization": self._authorization + self._auth.signature(text, self._request)}
+        signature = hmac.digest(self._key, text.encode(), "sha256").hex()
+        return self._headers | {"Authorization": self._authorization + signature}
+
+
+def _signing_key(secret: str, credential_scope: str) -> bytes:
+    """As Signature Version 4 derives it, from the day, the region, the service and a fixed word."""
+    key = secret.encode()
+    for part in credential_scope.split("/"):
+        key = hmac.digest(key, part.encode(), "sha256")
+    return key
 
 
 class Signer:

@@ -74,7 +74,9 @@ class App:
 
     async def connect(self) -> None:
         store = await self._connections.enter_async_context(open_store())
-        upstream = await self._connections.enter_async_context(open_upstream(self._host))
+        # While Lambda freezes us, a connection can die unseen, and a request that is lost on it cannot be sent again.
+        providers = open_upstream(self._host.provider_silence_seconds, reuses_connections=not self._host.is_lambda)
+        upstream = await self._connections.enter_async_context(providers)
         self._services = Services(self._catalog, store, upstream, self._host)
 
     def cut_generations(self) -> None:

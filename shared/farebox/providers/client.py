@@ -1,26 +1,40 @@
-"""The connection to providers."""
+"""Calling providers, through httpx. A request is sent once: a second copy might be billed too."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import lru_cache
+from http.cookiejar import CookieJar
 from typing import Protocol
 
-import aiohttp
-from aiohttp.http_exceptions import HttpProcessingError
-from yarl import URL
+import httpx2
 
-from farebox.gateway.host import Host
+from farebox.net.connection import ConnectionBroke, Response
+from farebox.net.pool import Waits
+from farebox.net.route import NotConnected
+from farebox.providers.transport import RAW_RESPONSE, Pieces, Transport
 from farebox.wire.members import Bytes
 
 _CONNECT_SECONDS = 10
-_PIECE_BYTES = 1 << 18
-_DEAD_CONNECTION_SECONDS = 1
-_REST_SECONDS = 0.5
+_IDLE_SECONDS = (
+    4  # Many servers close an idle connection after 5 s, and a request that crossed the close would be lost.
+)
+_HEADERS = (
+    ("User-Agent", "farebox"),
+    ("Accept", "*/*"),
+    ("Accept-Encoding", "identity"),
+    ("Content-Type", "application/json"),
+)
+
+_parsed = lru_cache(maxsize=1024)(httpx2.URL)
 
 
 class ConnectionLost(Exception):
     """No connection, or one that broke. Silence is a TimeoutError instead."""
+
+    def __init__(self, cause: str = "", *, may_have_arrived: bool = True) -> None:
+        super().__init__(cause)
+        self.may_have_arrived = may_have_arrived
 
 
 class Answer(Protocol):
@@ -28,109 +42,82 @@ class Answer(Protocol):
     headers: Mapping[str, str]
 
     async def read(self) -> bytes:
-        """The next bytes, decompressed; empty at a clean end."""
+        """The next bytes, decompressed; empty at a clean end. What came before a break is read first."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Before the answer's end, this closes the connection."""
 
 
 class Upstream(Protocol):
     async def post(self, url: str, headers: list[tuple[str, str]], pieces: list[Bytes]) -> Answer: ...
 
 
-class _Response(aiohttp.ClientResponse):
-    """Some servers close the connection just after a stream without saying so, and a request sent on it is lost."""
+class _PlainAnswer:
+    """Read past httpx's iterators, which cost three generators for each chunk, and end for good when cancelled."""
 
-    def _release_connection(self) -> None:
-        if self._connection is None or self._headers is None:
-            return  # A body that comes with its head ends before the head is read. `close` comes back here.
-        if "event-stream" in self._headers.get("content-type", ""):
-            self._loop.call_later(_REST_SECONDS, super()._release_connection)
-        else:
-            super()._release_connection()
-
-
-class _HttpAnswer:
-    def __init__(self, response: aiohttp.ClientResponse, silence_seconds: float) -> None:
-        self._response = response
-        self._content = response.content
-        self.status = response.status
+    def __init__(self, response: httpx2.Response) -> None:
+        self._raw: Response = response.extensions[RAW_RESPONSE]
+        self.status = response.status_code
         self.headers: Mapping[str, str] = response.headers
-        # aiohttp's own read timeout sets a new timer for every chunk. This one is set again only when it runs out.
-        self._loop = asyncio.get_running_loop()
-        self._silence_seconds = silence_seconds
-        self._asked_at = self._loop.time()
-        self._timer = None if self._content.is_eof() else self._loop.call_later(silence_seconds, self._check_silence)
 
     async def read(self) -> bytes:
-        self._asked_at = self._loop.time()
         try:
-            return await self._content.readany()
-        except (aiohttp.ClientError, HttpProcessingError, RuntimeError) as error:
-            # aiohttp raises a break ahead of the bytes that came before it, and those may hold the usage.
-            if buffered := self._content._read_nowait(-1):
-                return buffered
-            raise ConnectionLost(type(error).__name__) from None
+            return await self._raw.read()
+        except ConnectionBroke as error:
+            raise ConnectionLost(str(error)) from None
 
     def close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._response.release()
+        self._raw.close()
 
-    def _check_silence(self) -> None:
-        seconds_left = self._asked_at + self._silence_seconds - self._loop.time()
-        if seconds_left > 0.01:
-            self._timer = self._loop.call_later(seconds_left, self._check_silence)
-        elif not self._content.is_eof():
-            self._content.set_exception(TimeoutError())
+
+class _CompressedAnswer(_PlainAnswer):
+    """httpx decodes it, in a task that a cancelled read leaves running."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        super().__init__(response)
+        self._chunks = response.aiter_bytes()
+        self._next: asyncio.Future[bytes] | None = None
+
+    async def read(self) -> bytes:
+        self._next = self._next or asyncio.ensure_future(anext(self._chunks, b""))
+        try:
+            chunk = await asyncio.shield(self._next)
+        except (ConnectionBroke, httpx2.DecodingError) as error:
+            raise ConnectionLost(str(error)) from None
+        self._next = None
+        return chunk
+
+    def close(self) -> None:
+        if self._next:
+            self._next.cancel()
+        super().close()
+
+
+class _NoCookies(CookieJar):
+    """A cookie would tie one caller's request to another's."""
+
+    def extract_cookies(self, response: object, request: object) -> None:
+        pass
 
 
 class HttpUpstream:
-    def __init__(self, http: aiohttp.ClientSession, host: Host) -> None:
+    def __init__(self, http: httpx2.AsyncClient) -> None:
         self._http = http
-        self._host = host
-        self._has_pool = False
 
     async def post(self, url: str, headers: list[tuple[str, str]], pieces: list[Bytes]) -> Answer:
-        size = sum(map(len, pieces))
-        headers = [*headers, ("Content-Length", str(size))]
-        loop = asyncio.get_running_loop()
-        # Lambda freezes us between requests, so a pooled connection may have died unseen. It then fails at once.
-        may_be_dead = self._host.is_lambda and self._has_pool
-        while True:
-            started = loop.time()
-            try:
-                data = b"".join(pieces) if size <= _PIECE_BYTES else _sliced(pieces)
-                async with asyncio.timeout(self._host.provider_silence_seconds):
-                    response = await self._http.post(_parsed(url), data=data, headers=headers, allow_redirects=False)
-            except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-                raise ConnectionLost(type(error).__name__) from None
-            except (aiohttp.ClientError, HttpProcessingError) as error:
-                if not may_be_dead or loop.time() - started > _DEAD_CONNECTION_SECONDS:
-                    raise ConnectionLost(type(error).__name__) from None
-                may_be_dead = False
-            else:
-                self._has_pool = True
-                return _HttpAnswer(response, self._host.provider_silence_seconds)
-
-
-_parsed = lru_cache(maxsize=1024)(URL)
-
-
-async def _sliced(pieces: list[Bytes]) -> AsyncIterator[memoryview]:
-    """A large body goes out in slices, so that no layer below copies all of it."""
-    for piece in pieces:
-        for start in range(0, len(piece), _PIECE_BYTES):
-            yield memoryview(piece)[start : start + _PIECE_BYTES]
+        given = {name.lower() for name, _ in headers}
+        headers = [*headers, *(header for header in _HEADERS if header[0].lower() not in given)]
+        encoded = [(name.encode(), value.encode()) for name, value in headers]
+        request = httpx2.Request("POST", _parsed(url), headers=encoded, stream=Pieces(pieces))
+        try:
+            response = await self._http.send(request, stream=True)
+        except (NotConnected, ConnectionBroke) as error:
+            raise ConnectionLost(str(error), may_have_arrived=isinstance(error, ConnectionBroke)) from None
+        return _CompressedAnswer(response) if "content-encoding" in response.headers else _PlainAnswer(response)
 
 
 @asynccontextmanager
-async def open_upstream(host: Host) -> AsyncIterator[Upstream]:
-    async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),
-        timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
-        # On Lambda one request runs at a time, on at most one pooled connection, and `post` replaces a dead one.
-        response_class=aiohttp.ClientResponse if host.is_lambda else _Response,
-        cookie_jar=aiohttp.DummyCookieJar(),  # A cookie would tie one caller's request to another's.
-        headers={"User-Agent": "farebox", "Accept-Encoding": "identity", "Content-Type": "application/json"},
-    ) as http:
-        yield HttpUpstream(http, host)
+async def open_upstream(silence_seconds: float, *, reuses_connections: bool) -> AsyncIterator[Upstream]:
+    transport = Transport(Waits(_CONNECT_SECONDS, silence_seconds, _IDLE_SECONDS if reuses_connections else 0))
+    async with httpx2.AsyncClient(transport=transport, cookies=_NoCookies(), trust_env=False) as http:
+        yield HttpUpstream(http)

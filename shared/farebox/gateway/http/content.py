@@ -102,9 +102,9 @@ def _discarded_if_refused(memory: Share) -> Iterator[bytearray]:
 
 
 async def _uploaded(services: Services, memory: Share, key_id: str, upload_id: str) -> bytearray:
-    memory.take(MAX_BODY_BYTES)  # Its size is not known yet, and a refusal after this would use the upload up.
+    memory.require_room(MAX_BODY_BYTES)  # Its size is not known yet, and a refusal after this would use the upload up.
     content = await uploads.take(services.store, key_id, upload_id) if uploads.bucket() else None
-    memory.give_back(MAX_BODY_BYTES - len(content or b""))
+    memory.add(len(content or b""))
     if content is None:
         message = "This key has no such upload: it may be used, expired, not yet put, or not of the size declared."
         raise Refusal("upload_not_found", f"{message} POST /v1/uploads makes a new one.", "upload")

@@ -12,7 +12,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from email.utils import formatdate
 from functools import partial
-from typing import Any
 
 from farebox.catalog import Catalog
 from farebox.gateway.app import App
@@ -136,20 +135,3 @@ class Server:
                         if drops_slow_readers and connection.transport.get_write_buffer_size():
                             connection.transport.abort()
                     await asyncio.sleep(_POLL_SECONDS)
-
-
-def build_server(catalog: Catalog, host: str, port: int) -> Any:
-    import uvicorn
-
-    app = App(catalog, Host.from_environment())
-
-    class _Server(uvicorn.Server):
-        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-            await app.connect()
-            await super().startup(sockets)
-
-        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            await super().shutdown(sockets)
-            await app.disconnect()
-
-    return _Server(uvicorn.Config(app, interface="asgi3", lifespan="off", ws="none", log_level="warning"))
