@@ -16,6 +16,7 @@ from moto.dynamodb.responses import DynamoHandler
 
 from farebox.local.environment import DUMMY_ACCOUNT, REGION
 from farebox.local.loopback import LoopbackServer
+from farebox.local.parsers import remember_expressions
 from farebox.local.storage import Storage
 from farebox.local.table import StoredTable
 from farebox.local.template import table_definitions
@@ -31,6 +32,8 @@ _SHARD_ITERATORS_KEPT = 1000
 
 # moto's state is global, so each cloud in a process is its own AWS account.
 _account_ids = itertools.count(123456789012)
+
+remember_expressions()
 
 
 class Cloud:
