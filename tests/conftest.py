@@ -72,8 +72,16 @@ def session_pump(cloud):
     pump.stop()
 
 
+@pytest.fixture(scope="module")
+def module_pump(cloud, session_pump):
+    """Empties the tables after each file, so that what scans them does not slow down as the suite grows."""
+    yield session_pump
+    session_pump.drain()
+    cloud.storage.clear()
+
+
 @pytest.fixture
-def pump(session_pump):
+def pump(session_pump, module_pump):
     """The running `Pump`: `stop()`, `start()`, `drain()`, `sweep()`, `deliveries = 2`.
 
     It is put right after the test, which fails if settlement gave up on a record (unless the test clears `failed`).

@@ -1,4 +1,4 @@
-"""moto parses each expression of a write twice, which is a quarter of what the write costs. These remember the result."""
+"""moto parses each expression of a write twice, which is a quarter of its cost. These remember the result."""
 
 import json
 from functools import lru_cache

@@ -61,6 +61,11 @@ class Storage:
         with self._lock:
             self._database.close()
 
+    def clear(self) -> None:
+        """Remove every item, with no stream record."""
+        with self._lock, self._database as database:
+            database.execute("DELETE FROM items")
+
     @contextmanager
     def request(self) -> Iterator[None]:
         """Commit what the block stages, unless it raises."""
