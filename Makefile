@@ -15,8 +15,9 @@ PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-
 
 COMPILE := $(BIN)/uv pip compile --quiet --generate-hashes --no-header --no-annotate
 FOR_USERS := --universal --python-version 3.11
-CONVERTER := tests/support/real_model/requirements
 FOR_LAMBDA := --python-platform linux --python-version 3.14
+CONVERTER := tests/support/real_model/requirements
+MINISTACK := tests/deployment/engines/ministack
 
 .PHONY: dev test test-extra bench bench-features simulate lint format install lock
 
@@ -27,7 +28,7 @@ test: $(INSTALLED)
 	$(PYTEST) -m "not ($(EXTRA_TESTS))" $(ARGS)
 
 test-extra: $(INSTALLED)
-	$(BIN)/pytest -m "$(EXTRA_TESTS)" $(ARGS)
+	$(PYTEST) -m "$(EXTRA_TESTS)" $(ARGS)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -59,6 +60,7 @@ lock: | $(BIN)/uv
 	$(COMPILE) $(FOR_USERS) $(ARGS) pyproject.toml --group dev --output-file requirements/dev.txt
 	$(COMPILE) $(FOR_USERS) $(ARGS) --group installer --output-file requirements/installer.txt
 	$(COMPILE) $(FOR_USERS) $(ARGS) $(CONVERTER).in --output-file $(CONVERTER).txt
+	$(COMPILE) $(FOR_LAMBDA) $(ARGS) $(MINISTACK).in --output-file $(MINISTACK).txt
 	for group in gateway workers admin; do \
 	  $(COMPILE) $(FOR_LAMBDA) --constraints requirements/dev.txt --group $$group --output-file requirements/$$group.txt || exit; \
 	done

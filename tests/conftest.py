@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 gc.set_threshold(50_000)
 
 # In parallel a file stays on one worker, so a long one that started last would leave the other cores idle.
-LONGEST_FILES = ("test_soak.py", "test_seeds.py", "test_large_bodies.py")
+LONGEST_TESTS = ("/test_soak.py", "/engines/", "/agents/", "/test_seeds.py", "/test_large_bodies.py")
 
 
 def pytest_addoption(parser):
@@ -81,16 +81,16 @@ def module_pump(cloud, session_pump):
 
 
 @pytest.fixture
-def pump(session_pump, module_pump):
+def pump(module_pump):
     """The running `Pump`: `stop()`, `start()`, `drain()`, `sweep()`, `deliveries = 2`.
 
     It is put right after the test, which fails if settlement gave up on a record (unless the test clears `failed`).
     """
-    yield session_pump
-    session_pump.drain()
-    session_pump.deliveries = 1
-    session_pump.start()
-    failed, session_pump.failed = session_pump.failed, []
+    yield module_pump
+    module_pump.drain()
+    module_pump.deliveries = 1
+    module_pump.start()
+    failed, module_pump.failed = module_pump.failed, []
     assert not failed
 
 
@@ -164,7 +164,7 @@ def real_model():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+    items.sort(key=lambda item: not any(part in item.nodeid for part in LONGEST_TESTS))
     for item in items:
         if "real_model" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.real_model)

@@ -57,9 +57,8 @@ def with_request_lines(app: AsgiApp) -> AsgiApp:
         try:
             await app(scope, receive, send_noting_status)
         finally:
-            _print_line(
-                fields.get("status", "---"), f"{scope['method']} {scope['path'][:_LONGEST_PATH]}", *_facts(fields)
-            )
+            target = f"{scope['method']} {scope['path'][:_LONGEST_PATH]}".strip() or "(unread)"
+            _print_line(fields.get("status", "---"), target, *_facts(fields))
 
     return serve
 
