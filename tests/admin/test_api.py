@@ -256,3 +256,14 @@ def test_fit_output_is_set_kept_and_cleared(admin, path, place):
     bodies = ({}, {"fit_output": True}, {"max_open_holds": 9}, {"fit_output": False})
     assert [admin("PATCH", path + place, body).json["fit_output"] for body in bodies] == [False, True, True, False]
     assert admin("PATCH", path + place, {"fit_output": "yes"}).json["error"]["field"] == "fit_output"
+
+
+def test_a_refund_is_made_once_and_shows_on_the_receipt(admin, gateway, account, path):
+    chat(gateway, account.key)
+    [settled] = account.events("generation.settled")
+    receipt = f"{path}/generations/{settled['generation_id']}"
+    replies = [admin("POST", f"{receipt}/refund", body).json for body in ({"reason": "cut short"}, None)]
+    assert [(reply["applied"], reply["balance_usd"]) for reply in replies] == [(True, "10.00"), (False, "10.00")]
+    shown = admin("GET", receipt).json
+    assert (shown["refunded_usd"], shown["events"][-1]["reason"]) == ("0.0002", "cut short")
+    assert admin("POST", f"{path}/generations/gen_0/refund").status == 404

@@ -15,6 +15,7 @@ import pytest
 
 from farebox.ledger import settlement
 from farebox.ledger.ending import UNRECORDED, expire
+from farebox.ledger.views import receipt_view
 from farebox.operations import credit
 from farebox.operations.browse import Filter, read_events
 from farebox.operations.follow import Follower
@@ -198,3 +199,21 @@ def test_explain_works_the_charge_out_from_counts_rates_and_markup(books):
     running = books.hold(key).placed
     books.deliver()
     assert "Still running" in run_cli("explain", running.generation_id).stdout
+
+
+def test_explain_shows_a_cut_call_and_caps_only_its_estimated_part(books):
+    cut = {"estimated": True, "cut": "silence", "provider_request_id": "req_theirs"}
+    event = books.charge(books.open("acme"), 10**6, reported=["output"], **cut)
+    found = run_cli("explain", event.generation_id, "--json").json
+    assert found.items() >= (cut | {"adds_up": True, "capped_at_hold": True, "refund": None}).items()
+    parts = (found["reported_part_usd"], found["estimated_part_usd"], found["charge_usd"])
+    assert parts == ("0.000007763", "0.01", "0.010007763")
+    text = run_cli("explain", event.generation_id).stdout
+    for words in ("output (reported)", "was silent", "req_theirs", f"farebox credit refund {event.generation_id}"):
+        assert words in text
+    receipt = receipt_view(event)
+    assert (receipt["cut"], "req_theirs" in json.dumps(receipt)) == ("silence", False)
+
+    run_cli("credit", "refund", event.generation_id, "--reason", "our fault")
+    text = run_cli("explain", event.generation_id).stdout
+    assert "credit.refunded" in text and "our fault" in text and "farebox credit refund" not in text

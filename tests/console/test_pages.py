@@ -10,6 +10,7 @@ from farebox.dynamo.protocol import TableError
 from farebox.ledger.rules import layout
 from farebox.ledger.rules.clock import DAY_MS
 from farebox.ledger.rules.events import Attempt
+from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.store import Store
 from farebox.operations import accounts, credit, keys
 from farebox.operations.parsing import parse_limits
@@ -66,7 +67,7 @@ def test_accounts_are_paged_and_searched_without_reading_every_balance(client, l
 
 def test_a_damaged_account_hides_no_other(client, ledger, key):
     ledger.open("broken")
-    ledger.do(Store.write_state, [layout.purse_key("broken")])
+    ledger.do(Store.write_state, [layout.purse_key(PurseId("broken"))])
     text = client.get().text
     assert "'broken' is damaged" in text and "shop $10.00" in text
     assert "farebox ledger rebuild" in client.get("account", account="broken").text
@@ -216,3 +217,21 @@ def test_a_mistyped_query_never_breaks_a_page(client, ledger, key):
         if client.get(page, **{"account": "shop", field: text}).status >= 500
     ]
     assert not broken
+
+
+def test_a_cut_call_and_its_refund_are_on_the_receipt_the_ledger_and_the_statement(ledger, client):
+    cut = {"estimated": True, "cut": "deadline", "provider_request_id": "<b>theirs</b>"}
+    generation_id = ledger.generate(ledger.open("acme"), **cut)
+    ledger.do(credit.refund, generation_id, reason="our fault")
+    receipt = client.get("generation", account="acme", id=generation_id).text
+    assert "until its deadline" in receipt and "<b>theirs</b>" in receipt and "Refunded our fault $" in receipt
+    assert "credit.refunded" in client.get("ledger", account="acme", type="credit").text
+    statement = client.get("statement", account="acme").text
+    assert f"Refund of {generation_id} · our fault" in statement and "Closing balance $10.00" in statement
+
+
+def test_the_budgets_page_says_where_output_is_fitted(ledger, client):
+    ledger.open("acme")
+    assert "Output is fitted" not in client.get("budgets", account="acme").text
+    ledger.do(accounts.create_resource, "acme", "bot", Amendment(fit_output=True))
+    assert "Output is fitted" in client.get("budgets", account="acme").text

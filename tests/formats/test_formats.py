@@ -7,10 +7,12 @@ from pathlib import Path
 import boto3
 import pytest
 
-from farebox.ledger.rules.events import SCHEMA_VERSION
+from farebox.dynamo.protocol import from_wire, to_wire
+from farebox.ledger.rules.events import EVENT_TYPES, SCHEMA_VERSION, from_item, to_item
 from farebox.local.cloud import Cloud
 from farebox.workers import handlers
 from tests.formats.write import ACCOUNT, SECRETS
+from tests.support.books import open_books
 from tests.support.cli import run_cli
 from tests.support.requests import CHAT, chat
 
@@ -18,21 +20,56 @@ FOLDER = Path(__file__).parent
 CHARGES_USD = Decimal("0.000231") + Decimal("0.0000143") + 3 * Decimal("0.00022")
 
 
+def items_in(name):
+    return [json.loads(line) for line in (FOLDER / name).read_text().splitlines()]
+
+
+def load(cloud, items, tables):
+    """Without State, it is rebuilt."""
+    client = boto3.Session().client("dynamodb")
+    for item in items:
+        for table in item.keys() & tables:
+            client.put_item(TableName=cloud.env[f"FAREBOX_{table.upper()}_TABLE"], Item=item[table])
+    if "state" not in tables:
+        assert run_cli("ledger", "rebuild", "--no-wait").status == 0
+
+
+def test_every_type_of_event_is_in_a_fixture_and_is_written_as_it_was_stored():
+    stored = [item["ledger"] for path in FOLDER.glob("*.jsonl") for item in items_in(path.name) if "ledger" in item]
+    assert {item["type"]["S"] for item in stored} == set(EVENT_TYPES)
+    assert [to_wire(to_item(from_item(from_wire(item)))) for item in stored] == stored
+
+
+@pytest.mark.parametrize("tables", [("ledger", "state"), ("ledger",)])
+def test_the_additions_to_format_1_open_and_verify(tables):
+    with open_books() as books:
+        load(books.cloud, items_in("v1-additions.jsonl"), tables)
+        assert run_cli("ledger", "verify").status == 0
+        account, app = (
+            run_cli("balance", "acme", "--json").json,
+            run_cli("resource", "show", "acme", "app", "--json").json,
+        )
+        assert (account["balance_usd"], app["limits"][0]["spent_usd"]) == ("9.97", "0.03")
+        assert account["fit_output"] and app["fit_output"]
+        charges = run_cli("ledger", "show", "acme", "--type", "settled", "--json").json_lines
+        assert [(each["cut"], each["provider_request_id"]) for each in charges] == [
+            ("deadline", "theirs-deadline"),
+            ("cancelled", "theirs-cancelled"),
+        ]
+        refunds = [run_cli("credit", "refund", each["generation_id"], "--json").json for each in charges]
+        assert [refund["applied"] for refund in refunds] == [True, False]
+
+
 @pytest.mark.parametrize("version", range(1, SCHEMA_VERSION + 1))
 @pytest.mark.parametrize("tables", [("ledger", "state"), ("ledger",)])
 def test_stored_tables_open_verify_and_carry_on(start_gateway, session_pump, monkeypatch, request, version, tables):
     session_pump.stop()  # It reads the environment, which is about to name other tables.
     request.addfinalizer(session_pump.start)
-    items = [json.loads(line) for line in (FOLDER / f"v{version}.jsonl").read_text().splitlines()]
+    items = items_in(f"v{version}.jsonl")
     with Cloud() as cloud, monkeypatch.context() as patch:
         for name, value in cloud.env.items():
             patch.setenv(name, value)
-        client = boto3.Session().client("dynamodb")
-        for item in items:
-            for table in item.keys() & tables:
-                client.put_item(TableName=cloud.env[f"FAREBOX_{table.upper()}_TABLE"], Item=item[table])
-        if "state" not in tables:
-            assert run_cli("ledger", "rebuild", "--no-wait").status == 0
+        load(cloud, items, tables)
 
         assert run_cli("ledger", "verify", "--json").json["accounts"] == 2
         shown = [

@@ -145,3 +145,12 @@ def test_a_poison_record_blocks_nobody_else(gateway, account, pump):
     ]
     assert handlers.settle({"Records": [{}, *records]}, None) == {"batchItemFailures": []}
     assert account.stored()["balance_usd"] == 10 - STANDARD_CHARGE_USD
+
+
+def test_verify_and_rebuild_leave_the_gateways_own_items_alone(account):
+    keys = [key_of(f"{prefix}#{account.name}", "item") for prefix in ("issued", "cancel")]
+    for key in keys:
+        tables().put_item(**state_table(), Item=key | {"account": {"S": account.name}})
+    assert run_cli("ledger", "verify", account.name).status == 0
+    assert run_cli("ledger", "rebuild", account.name, "--no-wait").status == 0
+    assert all("Item" in tables().get_item(**state_table(), Key=key) for key in keys)

@@ -12,6 +12,7 @@ from aiohttp import web
 from farebox.dynamo.protocol import to_wire
 from farebox.ledger.rules.clock import id_floor, iso, system_ms
 from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.rules.terms import Terms
 from farebox.local.loopback import LoopbackServer
 from farebox.local.template import table_definitions
@@ -119,7 +120,7 @@ def test_a_stream_that_is_not_being_settled_is_a_failure(stack, change):
 
 def test_a_stale_hold_and_an_unapplied_end_are_failures(stack):
     def hold_since(ms):
-        purse = Purse.opened("acme", None, Terms(), 1)
+        purse = Purse.unused(PurseId("acme"), Terms(), 1)
         purse.holds = {f"{id_floor(ms)}{0:016x}": 5}
         stack.tables.put_item(TableName=stack.outputs["StateTable"], Item=to_wire(purse.to_item() | {"sweep": "x"}))
         return next(iter(purse.holds))
@@ -129,7 +130,7 @@ def test_a_stale_hold_and_an_unapplied_end_are_failures(stack):
     recently_ms = system_ms() - 300_000
     end = {"account": "acme", "entry": f"{hold_since(recently_ms)}#2-end", "type": "hold.released"}
     assert troubles(stack) == (0, {})
-    end |= {"at": iso(recently_ms), "schema_version": 1}
+    end |= {"at": iso(recently_ms), "schema_version": 1, "generation_id": "gen_x", "hold_usd": 1}
     stack.tables.put_item(TableName=stack.outputs["LedgerTable"], Item=to_wire(end))
     assert troubles(stack) == failing("settlement lag")
 

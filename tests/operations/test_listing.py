@@ -7,6 +7,7 @@ import pytest
 from farebox.admin.handler import handler
 from farebox.ledger.repair import rebuild
 from farebox.ledger.rules import layout
+from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.store import Store
 from farebox.operations import accounts, repair, statement
 from tests.support.cli import run_cli
@@ -15,8 +16,8 @@ from tests.support.function_url import url_event
 from tests.support.ledger import later
 
 HARMS = {
-    "damaged": (lambda store, name: store.write_state([layout.purse_key(name)]), "is damaged"),
-    "missing": (lambda store, name: store.write_state(deletes=[layout.purse_key(name)]), "is damaged"),
+    "damaged": (lambda store, name: store.write_state([layout.purse_key(PurseId(name))]), "is damaged"),
+    "missing": (lambda store, name: store.write_state(deletes=[layout.purse_key(PurseId(name))]), "is damaged"),
     "frozen": (rebuild.stop, "is stopped"),
 }
 
@@ -47,7 +48,7 @@ def test_the_cli_and_the_admin_api_list_the_others_beside_a_damaged_purse(new_ac
     broken, sound = new_account(), new_account()
     broken.run("resource", "create", "app")
     pump.drain()
-    key = layout.purse_key(broken.name, resource)
+    key = layout.purse_key(PurseId(broken.name, resource))
     command = ("resource", "list", broken.name) if resource else ("account", "list")
     intact = later(0, lambda store: store.get(store.state, key))
     later(0, lambda store: Store.write_state(store, [key]))

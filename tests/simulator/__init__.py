@@ -1,1 +1,1 @@
-"""A seeded simulator of the whole ledger under faults. docs/ledger.md says how to run it and what it checks."""
+"""A seeded simulator of the whole ledger under faults. docs/ledger-rules.md says how to run it."""

@@ -5,6 +5,8 @@ An edit is a file in the package, a text that it has exactly once, and what repl
 
 _HOLDING, _UPDATES, _ENDING = "ledger/holding.py", "ledger/rules/purse_updates.py", "ledger/ending.py"
 _VERIFY, _REBUILD, _SWEEPER = "ledger/repair/verify.py", "ledger/repair/rebuild.py", "workers/sweeper.py"
+_PURSE, _HISTORY = "ledger/rules/purse.py", "ledger/repair/history.py"
+_REFUNDS, _STREAMS = "ledger/refunds.py", "workers/streams.py"
 
 MUTATIONS = {
     # A hold write is never sent twice.
@@ -13,11 +15,7 @@ MUTATIONS = {
         (_HOLDING, "hold_id = store.new_id()", "hold_id = hold_id if attempt else store.new_id()"),
     ],
     "hold-unknown-not-released": [
-        (
-            _HOLDING,
-            "await _release(store, placed.but(purses=stamps))\n            await store.back",
-            "await store.back",
-        ),
+        (_HOLDING, "await _release(store, placed, stamps | {purse.scope: Stamp(purse.version)})", "pass"),
     ],
     # No false refusal.
     "refusal-without-catching-up": [(_HOLDING, "_MAX_CATCH_UPS = 3", "_MAX_CATCH_UPS = 0")],
@@ -38,9 +36,7 @@ MUTATIONS = {
             'return await self._try_put({"TableName": self.ledger, "Item": to_wire(to_item(event))})',
         ),
     ],
-    "end-beside-expiry": [
-        (_ENDING, 'type=EXPIRED, entry=f"{placed.id}#{END_SLOT}"', 'type=EXPIRED, entry=f"{placed.id}#2-expired"'),
-    ],
+    "end-beside-expiry": [(_ENDING, "placed.id, END_SLOT,", 'placed.id, "2-expired",')],
     # The end event is durable before the last frame.
     "durable-after-json": [
         ("gateway/relay.py", "    await generation.end(usage, outcome)\n", ""),
@@ -68,7 +64,7 @@ MUTATIONS = {
     "settlement-without-hold": [(_UPDATES, 'update.conditions.append(f"attribute_exists({path})")', "pass")],
     "settlement-drops-batch": [("ledger/settlement.py", "purse = Purse.from_item(failure.item)", "return purse")],
     "settlement-capped-at-hold": [
-        ("ledger/rules/purse.py", "counted = charge if", "counted = min(charge, hold or charge) if")
+        (_PURSE, "= charge.charge_nanos, charge.at_ms", "= min(charge.charge_nanos, charge.hold_nanos), charge.at_ms"),
     ],
     "settlement-of-overrun-waits": [(_ENDING, "await settle_now(store, winner)", "pass")],
     "usage-counted-twice": [
@@ -81,23 +77,15 @@ MUTATIONS = {
     # Expiry is an end event, and comes only after the longest request.
     "expiry-early": [("ledger/rules/clock.py", "LONGEST_REQUEST_MS + 120_000", "LONGEST_REQUEST_MS // 2")],
     "expiry-without-event": [
-        (
-            _ENDING,
-            "    return await store.append(placed.but(type=EXPIRED,",
-            "    return await _drop(store, placed.but(type=EXPIRED,",
-        ),
-        (
-            _ENDING,
-            "async def _settle_late(",
-            "async def _drop(store, event):\n    await settle_now(store, event)\n    return True\n"
-            "async def _settle_late(",
-        ),
+        (_ENDING, "return await store.append(expiry)", "await settle_now(store, expiry)\n    return True"),
     ],
     "expiry-ignores-existing-end": [
+        (_SWEEPER, "import Charge", "import Charge, HoldExpired"),
         (
             _SWEEPER,
-            "finished = await ended(store, purse)",
-            'finished = [end.but(type="hold.expired", charge_usd=None) for end in await ended(store, purse)]',
+            "purse = await settle(store, purse, ends)",
+            "purse = await settle(store, purse, [HoldExpired(**{name: getattr(end, name)"
+            " for name in HoldExpired.__struct_fields__}) for end in ends])",
         ),
     ],
     "sweep-marker-not-set": [(_UPDATES, 'update.set("sweep", "#".join(purse.key.values()))', "pass")],
@@ -106,9 +94,9 @@ MUTATIONS = {
     ],
     # A late settlement.
     "late-never": [(_ENDING, "return await _settle_late(store, event)", "return False")],
-    "late-after-own-event": [(_ENDING, "winner and winner.type == EXPIRED", "not is_written")],
+    "late-after-own-event": [(_ENDING, "isinstance(winner, HoldExpired)", "not is_written")],
     "late-not-once": [
-        (_ENDING, 'entry=f"{event.id}#{LATE_SLOT}"', 'entry=f"{event.id}#{LATE_SLOT}{store.new_id()}"'),
+        (_ENDING, '#{LATE_SLOT}"', '#{LATE_SLOT}{store.new_id()}"'),
         (_ENDING, "change.new_items.append(rollups.marker(late.id))", "pass"),
         (_ENDING, "change.other_updates += rollups.additions([late])", "pass"),
     ],
@@ -116,35 +104,43 @@ MUTATIONS = {
         (
             "ledger/changes.py",
             "await store.transact(event=change.event, new=change.new_items, puts=records, updates=updates)",
-            "is_split = change.event.bill and await store.append(change.event)\n"
+            "is_split = isinstance(change.event, events.Charge) and await store.append(change.event)\n"
             "            await store.transact(event=None if is_split else change.event,"
             " new=change.new_items, puts=records, updates=updates)",
         ),
     ],
     "late-applied-by-stream": [
+        (_STREAMS, "import replace", "import replace\nfrom farebox.ledger.rules.events import to_item"),
         (
-            "workers/streams.py",
-            "        if event.type in END_TYPES:\n",
-            "        if event.type in END_TYPES or event.number:\n",
+            _STREAMS,
+            "    for event in events:\n",
+            "    for event in events:\n"
+            "        if isinstance(event, GenerationSettledLate):\n"
+            '            event = from_item(to_item(event) | {"type": "generation.settled"})\n',
         ),
     ],
+    # A refund is made once, of a charge that has been taken, to the meters that count it.
+    "refund-not-once": [(_REFUNDS, "if await read_refund(store, charge.account, charge.generation_id):", "if False:")],
+    "refund-before-its-charge": [(_REFUNDS, "if isinstance(charge, GenerationSettled):", "if False:")],
+    "refund-skips-budgets": [
+        (_UPDATES, "in purse.meters_counting(charge):", "in purse.meters_counting(charge) * purse.id.is_account:"),
+    ],
+    "refund-to-a-later-window": [(_UPDATES, "in purse.meters_counting(charge):", "in purse.money_meters:")],
+    "refund-ignores-a-roll": [(_UPDATES, "_stay_in_window(update, counting_meter)", "pass")],
+    "refund-lost-by-replay": [(_HISTORY, " if debit.hold_id not in refunded]", "]")],
     # Windows roll lazily and only forward.
     "window-rolls-back": [
-        (_UPDATES, "if start_ms <= meter.window_ms:", "if start_ms == meter.window_ms:"),
+        (_UPDATES, "return start_ms > meter.window_ms", "return start_ms != meter.window_ms"),
         (_UPDATES, 'update.require(window, "<", start_ms)', 'update.require(window, "<>", start_ms)'),
     ],
     "window-forgets-open-holds": [(_UPDATES, "{update.value(spare)} - held", "{update.value(spare)}")],
     "window-roll-unconditional": [(_UPDATES, 'update.require(window, "<", start_ms)', "pass")],
-    "window-not-required": [(_UPDATES, 'update.require(window, "=", meter.window_ms)', "pass")],
+    "window-not-required": [(_UPDATES, 'update.require(f"window_{meter.limit.name}", "=", meter.window_ms)', "pass")],
     "window-not-rolled-by-charge": [
-        ("ledger/rules/purse.py", "meter.rolled(at_ms, after.held) if meter.is_money else meter for", "meter for"),
+        (_PURSE, "meter.rolled(at_ms, self.held) if meter.is_money else meter for", "meter for"),
     ],
     "window-ahead-is-charged": [
-        (
-            "ledger/rules/purse.py",
-            "window_start(limit.period, at_ms) == self.window_ms",
-            "window_start(limit.period, at_ms) <= self.window_ms",
-        ),
+        (_PURSE, "(limit.period, at_ms) == self.window_ms", "(limit.period, at_ms) <= self.window_ms"),
     ],
     # Rare changes are transactions.
     "change-reference-reused": [("operations/credit.py", "if used := await", "if used := None and await")],
@@ -154,10 +150,12 @@ MUTATIONS = {
     ],
     "change-version-not-required": [(_UPDATES, 'update.require("terms_version", "=", purse.version)', "pass")],
     # Verify runs beside traffic.
-    "verify-ignores-hold-number": [(_VERIFY, "charge.stamp.number <= actual.hold_count and charge.id", "charge.id")],
-    "verify-ignores-open-holds": [(_VERIFY, " and charge.id not in actual.holds", "")],
+    "verify-ignores-hold-number": [
+        (_VERIFY, "debit.stamp.number <= actual.hold_count and debit.hold_id", "debit.hold_id")
+    ],
+    "verify-ignores-open-holds": [(_VERIFY, " and debit.hold_id not in actual.holds", "")],
     "verify-ignores-change-number": [
-        ("ledger/repair/history.py", "in self.amounts if number <= last_change", "in self.amounts")
+        (_HISTORY, "in self.payments if payment.number <= last_change", "in self.payments")
     ],
     "verify-reads-ledger-first": [
         (_VERIFY, "    history = await read_history(store, account)\n", ""),
@@ -177,8 +175,6 @@ MUTATIONS = {
     "rebuild-writes-unguarded": [
         (_REBUILD, 'guard.require("frozen", "=", self.marker.id)', 'guard.require("pk", "<>", self.marker.id)'),
     ],
-    "rebuild-strands-unseen-hold": [("workers/streams.py", "await expire_placed(store, placed)", "pass")],
-    "rebuild-forgets-requests": [
-        ("ledger/repair/history.py", "meter.room -= sum(ms >= meter.window_ms for ms in times_ms)", "pass")
-    ],
+    "rebuild-strands-unseen-hold": [(_STREAMS, "await expire_placed(store, placed)", "pass")],
+    "rebuild-forgets-requests": [(_HISTORY, "meter.room -= len(", "len(")],
 }

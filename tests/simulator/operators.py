@@ -67,6 +67,23 @@ class Operators:
             self._world.spawn(move())
         await move()
 
+    async def refund(self, account):
+        """Mostly of a charge so fresh that settlement has not seen it, and often asked for twice at once."""
+        await asyncio.sleep(self._random.random())
+        charged = self._world.auditor.charged_ids(account)
+        if not charged:
+            return
+        hold_id = self._random.choice(charged[-self._random.choice((2, 2, 20, 500)) :])
+        named = self._random.choice((account, account, None))
+
+        async def refund():
+            if result := await self._do("refund", credit.refund, f"gen_{hold_id}", named):
+                self._world.auditor.refunded(account, hold_id, Decimal(result["amount_usd"]))
+
+        if self._random.random() < 0.4:
+            self._world.spawn(refund())
+        await refund()
+
     async def _limit(self, account):
         resource = self._random.choice((None, *_RESOURCES))
         await self._do("limit", amend, account, resource, self._amendment(resource))

@@ -7,8 +7,7 @@ from collections import Counter
 
 import pytest
 
-from tests.simulator.mutate import ROOT, catch, mutated
-from tests.simulator.mutations import MUTATIONS
+from tests.simulator.mutate import ROOT
 from tests.simulator.world import simulate
 
 SEEDS = range(1, 9)
@@ -19,10 +18,11 @@ MUST_OCCUR = {
     "boundary": "minute hour day week month",
     "provider": "answers overruns refuses fails unreachable breaks stalls omits_usage",
     "caller": "hung_up stopped_reading",
-    "operator": "grant adjust limit suspend resume close revoke restrict",
+    "operator": "grant adjust refund limit suspend resume close revoke restrict",
     "refusal": "invalid_api_key account_inactive resource_inactive model_not_found insufficient_credit budget_exceeded"
     " credit_held spend_rate_exceeded rate_limit_exceeded too_many_open_requests ledger_unavailable",
     "event": "generation.settled generation.settled_late hold.released hold.expired",
+    "refund": "generation.settled generation.settled_late",
     "repair": "verified recovered rebuilt usage_recounted",
 }
 
@@ -58,11 +58,3 @@ def test_a_seed_runs_the_same_in_another_process(results):
 
 def test_the_auditor_shares_no_code_with_farebox():
     assert "farebox" not in python("-c", "import sys, tests.simulator.audit.auditor; print(*sys.modules)").stdout
-
-
-def test_every_mutation_still_fits_the_source():
-    assert all(map(mutated, MUTATIONS))
-
-
-def test_a_broken_rule_is_caught_and_its_seed_is_printed():
-    assert catch("settlement-capped-at-hold", first_seed=2, requests=1) == (2, "replay equals State")

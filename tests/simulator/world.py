@@ -111,6 +111,8 @@ class World:
         for chance, job in ((0.5, self.operators.act), (0.05, self.repairs.verify), (0.02, self.repairs.rebuild)):
             if random.random() < chance:
                 self.spawn(job(account))
+        if random.random() < 0.3:
+            self.spawn(self.operators.refund(account))
         if random.random() < 0.1:
             self.spawn(self.repairs.recover())
         for chance, mishap in ((0.03, self.crash), (0.03, self.freeze), (0.015, self.cut_off), (0.008, self._outage)):

@@ -67,13 +67,17 @@ class Books:
         caller = self._loop.run(Callers(self.store).fresh(hash_of(key)))
         return self.run(place_hold, caller, HOLD_NANOS, model=model, protocol="chat", request_id="req_test")
 
-    def settlement(self, hold, tokens=100, *, estimated=False):
-        """`tokens` in at $1.70 a million, 7 cached at $0.13 and 3 out at $2.30, plus 12.5%."""
+    def settlement(self, hold, tokens=100, *, estimated=False, reported=(), **details):
+        """`tokens` in at $1.70 a million, 7 cached at $0.13 and 3 out at $2.30, plus 12.5%.
+
+        `reported` names the items that an estimated bill has from the provider.
+        """
         rates = (("input", tokens, "1.70"), ("cache_read", 7, "0.13"), ("output", 3, "2.30"))
-        bill = Bill(tuple(Line(item, count, Decimal(rate), MILLION) for item, count, rate in rates), Decimal("12.5"))
+        lines = (Line(item, count, Decimal(rate), MILLION, reported=item in reported) for item, count, rate in rates)
+        bill = Bill(tuple(lines), Decimal("12.5"))
         charge = events.charge_of(bill, hold.placed.hold_usd, estimated=estimated)
         amounts = {"charge_usd": to_usd(charge), "cost_usd": to_usd(bill.cost_nanos())}
-        return hold.settled(self.store.now_ms(), bill=bill, estimated=estimated, **amounts)
+        return hold.settled(self.store.now_ms(), bill=bill, estimated=estimated, **amounts, **details)
 
     def end(self, hold, tokens=100, **options):
         event = self.settlement(hold, tokens, **options)

@@ -13,6 +13,7 @@ from aiohttp import ClientSession, web
 
 from farebox.ledger.rules.clock import DAY_MS
 from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.rules.terms import Limit, Terms
 from farebox.local.loopback import LoopbackServer
 from farebox.workers import handlers
@@ -148,7 +149,7 @@ def test_a_lowered_spend_cap_is_announced(new_account, gateway, heard):
 
 
 def daily(limit, spent, day, version=1):
-    purse = Purse.opened("a", "app", Terms(limits=(Limit("budget", Decimal(limit), "day"),)), version)
+    purse = Purse.unused(PurseId("a", "app"), Terms(limits=(Limit("budget", Decimal(limit), "day"),)), version)
     purse.meters[0].left -= spent * 10**9
     purse.meters[0].window_ms = day * DAY_MS
     return purse
@@ -223,6 +224,8 @@ def test_with_no_bus_nothing_is_sent(account, heard, monkeypatch):
 
 
 def test_settlement_with_nothing_to_send_loads_no_boto3_and_exits_cleanly(cloud):
-    script = "import sys; from farebox.handlers import settle; settle({'Records': []}, None); print(*sys.modules)"
+    script = (
+        "import sys; from farebox.workers import handlers; handlers.settle({'Records': []}, None); print(*sys.modules)"
+    )
     done = subprocess.run([sys.executable, "-W", "error", "-c", script], capture_output=True, text=True, check=True)
     assert ("boto3" in done.stdout.split(), done.stderr) == (False, "")

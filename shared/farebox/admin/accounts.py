@@ -5,7 +5,16 @@ from fastapi import APIRouter
 from farebox.admin import bodies
 from farebox.admin.fields import PathName, Tables
 from farebox.admin.paging import PAGE_SIZE, Cursor, PageSize, page_of, place_of
-from farebox.admin.responses import Account, Balance, Movement, Page, Resource, UnavailableAccount, UnavailableResource
+from farebox.admin.responses import (
+    Account,
+    Balance,
+    Movement,
+    Page,
+    Refunded,
+    Resource,
+    UnavailableAccount,
+    UnavailableResource,
+)
 from farebox.ledger.rules.terms import Status
 from farebox.ledger.views import Json
 from farebox.money import to_nanos
@@ -54,6 +63,14 @@ async def grant_credit(store: Tables, account: PathName, body: bodies.Grant) -> 
 async def adjust_credit(store: Tables, account: PathName, body: bodies.Adjustment) -> Json:
     """A negative amount takes credit away, even to below zero or from a closed account."""
     return await credit.adjust(store, account, to_nanos(body.amount_usd), body.reference, body.reason)
+
+
+@router.post("/{account}/generations/{generation_id}/refund", response_model=Refunded)
+async def refund_generation(
+    store: Tables, account: PathName, generation_id: PathName, body: bodies.Refund | None = None
+) -> Json:
+    """Gives the whole charge back, once. A generation that is running, or was charged nothing, is a conflict."""
+    return await credit.refund(store, generation_id, account, body.reason if body else None)
 
 
 @router.get("/{account}/resources", response_model=Page[Resource | UnavailableResource])

@@ -83,6 +83,10 @@ class Adjustment(Grant):
     reason: str
 
 
+class Refund(Body):
+    reason: str | None = None
+
+
 class KeySettings(Body):
     name: Name | None = None
     models: list[str] | None = Field(None, description="Patterns such as `openai/*`; null allows every model.")

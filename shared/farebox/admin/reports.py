@@ -9,6 +9,7 @@ from farebox.admin.fields import MomentMs, Name, PathName, Tables
 from farebox.admin.paging import PAGE_SIZE, Cursor, PageSize, cursor_at, page_of, place_of
 from farebox.admin.responses import Event, Page, Receipt, Usage
 from farebox.errors import Invalid
+from farebox.ledger.refunds import read_refund
 from farebox.ledger.store import Store
 from farebox.ledger.usage.reports import Dimension, usage_report, usage_totals
 from farebox.ledger.views import Json, event_view, receipt_view
@@ -63,7 +64,8 @@ async def list_events(
 )
 async def show_receipt(store: Tables, account: PathName, generation_id: PathName) -> Json:
     events = await find_generation(store, generation_id, account)
-    return receipt_view(events[-1]) | {"events": [event_view(event) for event in events]}
+    refund = await read_refund(store, account, events[-1].generation_id)
+    return receipt_view(events[-1], refund) | {"events": [event_view(event) for event in (*events, refund) if event]}
 
 
 @router.get("/accounts/{account}/usage", response_model=Usage, response_model_exclude_unset=True)

@@ -5,7 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from farebox.ledger.rules.clock import Period
-from farebox.ledger.rules.events import Scope
+from farebox.ledger.rules.purse_id import Scope
 from farebox.ledger.rules.terms import Status
 
 _Item = TypeVar("_Item")
@@ -48,7 +48,7 @@ class RateLimitState(BaseModel):
 
 class Balance(BaseModel):
     account: str
-    balance_usd: str = Field(description="Grants and adjustments, less charges.")
+    balance_usd: str = Field(description="Grants, adjustments and refunds, less charges.")
     held_usd: str
     available_usd: str
 
@@ -88,6 +88,12 @@ class Movement(Balance):
     applied: bool = Field(description="False if this reference had already been recorded.")
 
 
+class Refunded(Balance):
+    amount_usd: str
+    generation_id: str
+    applied: bool = Field(description="False if this generation had already been refunded.")
+
+
 class Key(BaseModel):
     id: str
     account: str
@@ -120,6 +126,8 @@ class Event(BaseModel):
     charge_usd: str | None = None
     cost_usd: str | None = None
     estimated: bool | None = None
+    cut: str | None = None
+    provider_request_id: str | None = None
     bill: dict[str, Any] | None = None
     amount_usd: str | None = None
     reference: str | None = None
@@ -130,6 +138,7 @@ class ReceiptLine(BaseModel):
     item: str
     count: int
     model: str | None = None
+    reported: bool | None = Field(None, description="In an estimated charge, true for a count that is not an estimate.")
     rate_usd: str | None = None
     per: int | None = None
 
@@ -146,7 +155,10 @@ class Receipt(BaseModel):
     hold_usd: str | None = None
     charge_usd: str | None = None
     estimated: bool | None = None
+    cut: str | None = Field(None, description="Why Farebox cut the call short, if it did.")
     lines: list[ReceiptLine] | None = None
+    refunded_usd: str | None = None
+    refunded_at: str | None = None
     events: list[Event]
 
 

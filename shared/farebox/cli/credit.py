@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from farebox.cli.amounts import SHELL_ADVICE, typed_usd
-from farebox.cli.limits import Account
-from farebox.cli.output import JsonOption, YesOption, confirm, say, show, usd
+from farebox.cli.limits import Account, InAccount
+from farebox.cli.output import JsonOption, YesOption, confirm, progress_bar, say, show, usd
 from farebox.cli.small_limits import note_small_balance
 from farebox.cli.target import on_ledger
 from farebox.errors import Invalid
@@ -16,7 +16,7 @@ from farebox.ledger.views import Json
 from farebox.money import dollars, to_nanos
 from farebox.operations import credit
 
-app = typer.Typer(help="Put money into an account, or correct it.", no_args_is_help=True)
+app = typer.Typer(help="Put money into an account, correct it, or refund a charge.", no_args_is_help=True)
 
 Reference = Annotated[
     str, typer.Option(metavar="ID", help="Unique in the account, such as a payment's id. A repeat does nothing.")
@@ -68,6 +68,28 @@ async def adjust(
     show(await credit.adjust(store, account, nanos, reference, reason), as_json, _print)
 
 
+@app.command()
+@on_ledger
+async def refund(
+    store: Store,
+    generation_id: Annotated[str, typer.Argument(metavar="GENERATION_ID", help="The call that was charged (gen_...).")],
+    account: InAccount = None,
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Kept in the ledger, and shown on statements.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Give one call's charge back. A repeat does nothing.
+
+    \b
+    Example:
+      farebox credit refund gen_1a2d74248f5454534b7197cb2c4 --reason "cut short"
+    """
+    with progress_bar():
+        refunded = await credit.refund(store, generation_id.strip(), account, reason)
+    show(refunded, as_json, _print_refund)
+
+
 def _nanos(text: str) -> int:
     if nanos := to_nanos(typed_usd(text)):
         return nanos
@@ -75,6 +97,13 @@ def _nanos(text: str) -> int:
 
 
 def _print(result: Json) -> None:
-    what = f"{usd(result['amount_usd'])} as {result['reference']}"
+    _print_outcome(result, f"{usd(result['amount_usd'])} as {result['reference']}")
+
+
+def _print_refund(result: Json) -> None:
+    _print_outcome(result, f"a refund of {usd(result['amount_usd'])} for {result['generation_id']}")
+
+
+def _print_outcome(result: Json, what: str) -> None:
     done = f"Recorded {what}." if result["applied"] else f"Nothing changed: {what} was already recorded."
     say(f"{done} The balance of {result['account']} is {usd(result['balance_usd'])}.")

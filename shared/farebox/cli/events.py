@@ -11,11 +11,13 @@ from farebox.cli.limits import Account, KeyFilter, Since, Until, time_range
 from farebox.cli.output import JsonOption, counted, moment, note, say, usd
 from farebox.cli.target import on_ledger
 from farebox.errors import Conflict, Invalid
-from farebox.ledger.rules.events import PLACED, Event
+from farebox.ledger.rules import events
+from farebox.ledger.rules.events import EVENT_TYPES, LedgerItem
 from farebox.ledger.rules.keys import SECRET_PREFIX
+from farebox.ledger.rules.terms import Terms
 from farebox.ledger.store import Store
 from farebox.ledger.views import event_view, plain
-from farebox.operations.browse import EVENT_TYPES, UNREADABLE, Filter, is_of_type, read_events
+from farebox.operations.browse import Filter, Unreadable, is_of_type, read_events, read_refund_of
 from farebox.operations.checks import quoted
 from farebox.operations.follow import Follower
 from farebox.operations.keys import find_key
@@ -62,15 +64,17 @@ async def show_events(
     if follow:
         await _follow(Follower(store, account, wanted), printer)
     elif last:
-        newest = []
+        newest = await read_refund_of(store, account, wanted)
         async for event in read_events(store, account, wanted, backwards=True, page_size=min(max(last, 100), 1000)):
             newest.append(event)
-            if len(newest) == last:
+            if len(newest) >= last:
                 break
-        for event in reversed(newest):
+        for event in reversed(newest[:last]):
             printer.print(event)
     else:
         async for event in read_events(store, account, wanted):
+            printer.print(event)
+        for event in await read_refund_of(store, account, wanted):
             printer.print(event)
     if printer.unreadable:
         raise Conflict(f"{counted(printer.unreadable, 'item')} could not be read; every other event is shown")
@@ -83,8 +87,8 @@ class _Printer:
         self._as_json = as_json
         self.shown = self.unreadable = 0
 
-    def print(self, event: Event) -> None:
-        if event.type == UNREADABLE:
+    def print(self, event: LedgerItem) -> None:
+        if isinstance(event, Unreadable):
             self.unreadable += 1
             note(f"Entry {event.entry} is not a readable event: {event.reason}")
             return
@@ -113,18 +117,33 @@ def _types(texts: list[str]) -> list[str]:
     return names
 
 
-def _details(event: Event) -> list[str | None]:
-    if event.generation_id:
-        amount = event.hold_usd if event.type == PLACED else event.charge_usd
-        remark = "estimated" if event.estimated else event.reason
-        return [None if amount is None else usd(plain(amount)), event.model, event.generation_id, remark]
-    if event.amount_usd is not None:
-        return [usd(plain(event.amount_usd)), event.reference, event.reason]
-    terms = event.terms
-    limits = [
-        f"{limit.kind}={limit.amount:f}" + (f"/{limit.period}" if limit.period else "")
-        for limit in (terms.limits if terms else ())
-    ]
-    overdraft = f"overdraft={terms.overdraft_usd:f}" if terms and terms.overdraft_usd else None
-    fit_output = "fit_output" if terms and terms.fit_output else None
-    return [event.key_id, event.resource, event.key.name if event.key else None, *limits, overdraft, fit_output]
+def _details(event: LedgerItem) -> list[str | None]:
+    match event:
+        case events.HoldPlaced():
+            return [usd(plain(event.hold_usd)), event.model, event.generation_id]
+        case events.Charge():
+            remarks = ["estimated" if event.estimated else None, event.cut and f"cut={event.cut}"]
+            return [usd(plain(event.charge_usd)), event.model, event.generation_id, *remarks]
+        case events.HoldReleased():
+            return [event.model, event.generation_id, event.reason]
+        case events.HoldExpired():
+            return [event.model, event.generation_id]
+        case events.CreditGranted() | events.CreditAdjusted():
+            return [usd(plain(event.amount_usd)), event.reference, event.reason]
+        case events.CreditRefunded():
+            return [usd(plain(event.amount_usd)), event.generation_id, event.reason]
+        case events.KeyEvent():
+            return [event.key_id, event.resource, event.key.name]
+        case events.TermsEvent():
+            return [event.purse_id.resource, *_settings(event.terms)]
+        case _:
+            return []
+
+
+def _settings(terms: Terms) -> list[str]:
+    words = [f"{limit.kind}={limit.amount:f}" + (f"/{limit.period}" if limit.period else "") for limit in terms.limits]
+    if terms.overdraft_usd:
+        words.append(f"overdraft={terms.overdraft_usd:f}")
+    if terms.fit_output:
+        words.append("fit_output")
+    return words

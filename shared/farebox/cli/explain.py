@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from farebox.cli.limits import AnyAccount, KeyFilter, Since, Until, time_range
+from farebox.cli.limits import AnyAccount, InAccount, KeyFilter, Since, Until, time_range
 from farebox.cli.output import JsonOption, interruptible, moment, print_facts, print_table, progress_bar, say, show, usd
 from farebox.cli.target import on_ledger
 from farebox.errors import Invalid, NotFound
@@ -23,8 +23,8 @@ _OUTCOMES = {
     "expired": "The request never reported its end, so the hold was returned and nothing was charged.",
 }
 _REMARKS = {
-    "estimated": "The provider gave no final usage, so the counts are estimates.",
-    "capped_at_hold": "An estimate never passes the hold, so the hold was charged.",
+    "estimated": "The provider gave no final usage, so the counts are estimates, except any marked as reported.",
+    "capped_at_hold": "An estimate never passes the hold, so the hold was charged in its place.",
     "unpriced": "The catalog had no price for part of this, so its dearest rate was used.",
     "reported_cost_usd": "This provider is billed by the cost that it reports, so the lines are for information.",
 }
@@ -34,9 +34,7 @@ _REMARKS = {
 async def explain(
     store: Store,
     call_id: Annotated[str, typer.Argument(metavar="ID", help="A generation id (gen_...) or a request id (req_...).")],
-    account: Annotated[
-        str | None, typer.Option("--account", metavar="ACCOUNT", help="Spares looking in every account.")
-    ] = None,
+    account: InAccount = None,
     as_json: JsonOption = False,
 ) -> None:
     """One call: how its charge adds up, or why it was refused.
@@ -132,6 +130,7 @@ def _print_generation(call: Json) -> None:
         {
             "Generation": call["generation_id"],
             "Request": call["request_id"],
+            "Provider's id": call["provider_request_id"],
             "Caller": _caller(call),
             "Model": call["model"] and f"{call['model']} ({call['protocol']}){route}",
             "Attempts": ", then ".join(f"{one['model']} ({one['outcome']})" for one in call["attempts"]) or None,
@@ -148,12 +147,24 @@ def _print_generation(call: Json) -> None:
         _print_arithmetic(call)
     else:
         say(_OUTCOMES[call["status"]])
+    if call["cut"]:
+        say(explaining.cut_in_words(call["cut"]))
+    if refund := call["refund"]:
+        reason = f": {refund['reason']}" if refund["reason"] else "."
+        say(f"The charge was refunded at {moment(refund['at'])} UTC{reason}")
+    elif call["cut"] and call.get("estimated"):
+        say(f"To give the charge back: farebox credit refund {call['generation_id']}")
+
+
+def _item(line: Json) -> str:
+    model = f" on {line['model']}" if "model" in line else ""
+    return f"{line['item']}{model}{' (reported)' if line.get('reported') else ''}"
 
 
 def _print_arithmetic(call: Json) -> None:
     rows = [
         [
-            line["item"] + (f" on {line['model']}" if "model" in line else ""),
+            _item(line),
             f"{line['count']:,}",
             usd(line["rate_usd"]),
             f"{line['per']:,}",
@@ -167,10 +178,13 @@ def _print_arithmetic(call: Json) -> None:
     print()
     reported = call["reported_cost_usd"]
     is_rounded = call["adds_up"] and call["sum_usd"] != call["charge_usd"] and not call["capped_at_hold"]
+    has_both_parts = call["estimated"] and any(line.get("reported") for line in call["lines"])
     print_facts(
         {
             "Reported cost": reported and f"{usd(reported)}, plus {call['markup_percent'].removesuffix('.00')}%",
             "Sum": usd(call["sum_usd"]),
+            "Reported part": usd(call["reported_part_usd"]) if has_both_parts else None,
+            "Estimated part": usd(call["estimated_part_usd"]) if has_both_parts else None,
             "Charge": usd(call["charge_usd"]) + (", rounded up to a nanodollar" if is_rounded else ""),
             "Provider cost": usd(call["cost_usd"]),
             "Margin": usd(call["margin_usd"]),

@@ -13,6 +13,7 @@ from typing import Annotated, Any, TextIO, TypeVar
 import typer
 
 from farebox.cli.table import table_lines
+from farebox.terminal import visible
 
 _Data = TypeVar("_Data")
 
@@ -25,11 +26,6 @@ def show(data: _Data, as_json: bool, render: Callable[[_Data], None]) -> None:
         print(json.dumps(data))
     else:
         render(data)
-
-
-def visible(value: Any) -> str:
-    text = "" if value is None else str(value)
-    return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def say(text: str, indent: int = 0, *, file: TextIO | None = None) -> None:

@@ -160,7 +160,10 @@ def _title(whose: str, month: str, has_ended: bool) -> None:
 def _print_statement(one: Json) -> None:
     _title(one["account"], one["month"], one["month_has_ended"])
     labels = ("Opening balance", "+ Grants", "+ Adjustments", "- Charges", "= Closing balance")
-    print_table(["Item", "Amount"], zip(labels, _figures(one, _BALANCE, {}), strict=True))
+    sums = list(zip(labels, _figures(one, _BALANCE, {}), strict=True))
+    if Decimal(one["refunds_usd"]):
+        sums.insert(labels.index("- Charges"), ("  of which refunds", usd(one["refunds_usd"])))
+    print_table(["Item", "Amount"], sums)
     if one["movements"]:
         print()
         rows = [[moment(m["at"]), usd(m["amount_usd"]), m["reference"], m["reason"]] for m in one["movements"]]

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
-from farebox.cli.output import visible
 from farebox.errors import Invalid
+from farebox.terminal import visible
 
 CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV for a spreadsheet, with no total row.")]
 

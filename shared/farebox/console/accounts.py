@@ -23,7 +23,7 @@ from farebox.operations.browse import Filter
 _OVERVIEW_ROWS = 4
 _OVERVIEW_HOLDS = 10
 # A placed hold is listed while it is open, and afterwards its end tells more.
-_NEWS = Filter(types=("generation", "credit", "key", "account", "resource", events.RELEASED, events.EXPIRED))
+_NEWS = Filter(types=("generation", "credit", "key", "account", "resource", "hold.released", "hold.expired"))
 
 
 async def directory(visit: Visit) -> Response:

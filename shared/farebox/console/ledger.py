@@ -12,13 +12,13 @@ from farebox.console.visit import PAGE_ROWS, Visit
 from farebox.errors import NotFound
 from farebox.ledger.callers import read_key
 from farebox.ledger.rules.clock import id_floor
-from farebox.ledger.rules.events import GENERATION_PREFIX, Event
+from farebox.ledger.rules.events import GENERATION_PREFIX, LedgerItem
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json
 from farebox.money import EXACT
 from farebox.operations import accounts, credit
 from farebox.operations.browse import Filter, find_generation, read_events
-from farebox.operations.explain import explain
+from farebox.operations.explain import cut_in_words, explain
 from farebox.operations.parsing import parse_span
 from farebox.operations.refusals import REQUEST_PREFIX, admitted_as
 
@@ -45,9 +45,9 @@ async def events(visit: Visit) -> Response:
 
 async def read_page(
     store: Store, account: str, wanted: Filter, after: str = "", rows: int = PAGE_ROWS
-) -> tuple[list[Event], str | None]:
+) -> tuple[list[LedgerItem], str | None]:
     """Newest first, with where to go on from. It filters here, so that it can stop however little matches."""
-    found: list[Event] = []
+    found: list[LedgerItem] = []
     cursor, events_read = None, 0
     async for event in _newest_first(store, account, wanted, after):
         is_match = wanted.admits(event)
@@ -59,12 +59,12 @@ async def read_page(
     return found, None
 
 
-async def _newest_first(store: Store, account: str, wanted: Filter, after: str) -> AsyncIterator[Event]:
+async def _newest_first(store: Store, account: str, wanted: Filter, after: str) -> AsyncIterator[LedgerItem]:
     start = after or (None if wanted.until_ms is None else id_floor(max(0, wanted.until_ms)))
     if wanted.types == _CREDIT:  # These are kept apart too, so no request is read to find them.
-        for event in sorted(await credit.movements(store, account), key=lambda event: event.entry, reverse=True):
-            if start is None or event.entry < start:
-                yield event
+        for moved in sorted(await credit.movements(store, account), key=lambda moved: moved.entry, reverse=True):
+            if start is None or moved.entry < start:
+                yield moved
         return
     first, _ = wanted.entries()
     async for event in read_events(store, account, after=start, backwards=True, page_size=_EVENTS_PER_READ):
@@ -77,7 +77,8 @@ async def receipt(visit: Visit) -> Response:
     call = await explain(visit.store, visit.form.text("id"), visit.query.get("account"))
     found = await read_key(visit.store, call["key_id"]) if call["key_id"] else None
     steps = _steps(call) if "lines" in call else None
-    return visit.render("receipt", call=call, key_name=found and found[1].name, steps=steps)
+    cut = call["cut"] and cut_in_words(call["cut"])
+    return visit.render("receipt", call=call, key_name=found and found[1].name, steps=steps, cut=cut)
 
 
 def _steps(call: Json) -> Json:

@@ -7,6 +7,7 @@ import jinja2
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
+from farebox.ledger.views import event_view
 from farebox.money import decimal_text
 
 
@@ -52,6 +53,7 @@ _templates.filters |= {
     "moment": moment,
     "sentence": sentence,
     "decimal": Decimal,
+    "event_view": event_view,
     "grouped": "{:,}".format,
     # Isolated, so that right-to-left text does not reorder what is around it.
     "name": Markup('<bdi class="name">{}</bdi>').format,

@@ -56,7 +56,7 @@ class Callers:
     async def fresh(self, secret_hash: str) -> Caller | None:
         """None for a key that does not exist. The resource's sums may be old, but not its terms."""
         known = self._cache.get(secret_hash)
-        found = (known.account.account, known.key) if known else await self._read_key(secret_hash)
+        found = (known.account_name, known.key) if known else await self._read_key(secret_hash)
         if found is None:
             return None
         account = await self._purse(found[0])

@@ -2,57 +2,57 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from farebox.dynamo.expressions import Update
 from farebox.dynamo.protocol import Busy, ConditionFailed, Item
 from farebox.errors import NotFound, Unavailable
-from farebox.ledger.rules import layout
-from farebox.ledger.rules.clock import iso
-from farebox.ledger.rules.events import CHANGE_SLOT, SCHEMA_VERSION, Event
+from farebox.ledger.rules import events, layout
 from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.rules.purse_updates import purse_update
 from farebox.ledger.store import Store
 
 _MAX_TRIES = 40
 
 
+class ChangeHeader(events.Header):
+    number: int
+
+
 @dataclass
 class Change:
-    """What a plan fills in. It starts from the account's purse as just read."""
+    """What a plan fills in. It starts from the account's purse as just read, and is written if it has an `event`."""
 
     account: Purse
     attempt: int
-    blank: Event
-    event: Event | None = None
+    header: ChangeHeader
+    event: events.Numbered | None = None
     new_items: list[Item] = field(default_factory=list)
-    updates: dict[str | None, Update] = field(default_factory=dict)
-    other_updates: list[Update] = field(default_factory=list)  # Of items that are not purses.
+    purse_updates: dict[PurseId, Update] = field(default_factory=dict)
+    other_updates: list[Update] = field(default_factory=list)
 
     @property
     def number(self) -> int:
-        return self.blank.number
+        return self.header["number"]
 
-    def record(self, event_type: str, **details: Any) -> None:
-        self.event = self.blank.but(type=event_type, **details)
+    async def purse(self, store: Store, purse_id: PurseId) -> Purse:
+        return self.account if purse_id.is_account else await read_purse(store, *purse_id)
 
     def update(self, purse: Purse) -> Update:
-        if purse.resource not in self.updates:
-            update = self.updates[purse.resource] = purse_update(purse)
+        """The change's one update of this purse."""
+        if purse.id not in self.purse_updates:
+            update = self.purse_updates[purse.id] = purse_update(purse)
             update.require("last_change", "=", purse.last_change)
             update.set("last_change", self.number)
-        return self.updates[purse.resource]
+        return self.purse_updates[purse.id]
 
     def bump_epoch(self) -> None:
         """Make every gateway read this account's keys and terms again before its next hold."""
         self.update(self.account).increase("epoch", 1)
 
 
-def blank_event(store: Store, account: str, entry_id: str, number: int) -> Event:
-    entry = f"{entry_id}#{CHANGE_SLOT}"
-    return Event(
-        account=account, entry=entry, type="", at=iso(store.now_ms()), schema_version=SCHEMA_VERSION, number=number
-    )
+def change_header(store: Store, account: str, event_id: str, number: int) -> ChangeHeader:
+    return {**events.header(account, event_id, events.CHANGE_SLOT, store.now_ms()), "number": number}
 
 
 async def read_purse(store: Store, account: str, resource: str | None = None) -> Purse:
@@ -64,26 +64,26 @@ async def read_purse(store: Store, account: str, resource: str | None = None) ->
     raise NotFound(f"account {account!r} has no resource {resource!r}: see `farebox resource list`")
 
 
-async def commit(store: Store, account: str, plan: Callable[[Change], Awaitable[None]]) -> Event | None:
-    """Run `plan` and write what it records, if anything.
+async def commit(store: Store, account: str, plan: Callable[[Change], Awaitable[None]]) -> bool:
+    """Run `plan` and write its change. False if it found nothing to change.
 
     Every change is conditional on the account's last one, so whatever `plan` read still holds when it lands.
     """
-    entry_id = store.new_id()
+    event_id = store.new_id()
     for attempt in range(_MAX_TRIES):
         purse = await read_purse(store, account)
-        change = Change(purse, attempt, blank_event(store, account, entry_id, purse.last_change + 1))
+        change = Change(purse, attempt, change_header(store, account, event_id, purse.last_change + 1))
         await plan(change)
         if change.event is None:
-            return None
+            return False
         change.update(purse)
         try:
             records = layout.records_of(change.event)
-            updates = [*change.updates.values(), *change.other_updates]
+            updates = [*change.purse_updates.values(), *change.other_updates]
             await store.transact(event=change.event, new=change.new_items, puts=records, updates=updates)
-            return change.event
+            return True
         except (ConditionFailed, Busy):
-            if landed := await store.event(account, change.event.entry):
-                return landed
+            if await store.event(account, change.event.entry):  # A resend fails where its first try landed.
+                return True
         await store.back_off(min(attempt, 5))
     raise Unavailable(f"account {account!r} is too busy for this change: try again")

@@ -1,27 +1,32 @@
-"""Recording how a generation ended. It has one end event, and the first writer wins."""
+"""Recording how a generation ended.
+
+It has one end slot, and the first writer wins: its gateway with a settlement or a release, or the sweeper with an
+expiry. A settlement that loses to an expiry is written beside it, as a late one, so that the charge is still made.
+"""
 
 import msgspec
 
 from farebox.dynamo.protocol import TableError
 from farebox.errors import FareboxError
-from farebox.ledger.changes import Change, commit, read_purse
-from farebox.ledger.rules.clock import HOLD_LIFETIME_MS, id_ms, iso
+from farebox.ledger.changes import Change, commit
+from farebox.ledger.rules.clock import HOLD_LIFETIME_MS, id_ms
 from farebox.ledger.rules.events import (
     END_SLOT,
-    EXPIRED,
     GENERATION_PREFIX,
     HOLD_SLOT,
     LATE_SLOT,
-    SCHEMA_VERSION,
-    SETTLED,
-    SETTLED_LATE,
     Event,
+    GenerationSettled,
+    GenerationSettledLate,
+    HoldExpired,
+    HoldPlaced,
+    header,
 )
 from farebox.ledger.rules.purse_updates import add_settlement
 from farebox.ledger.settlement import settle_now
 from farebox.ledger.store import Store
 from farebox.ledger.usage import rollups
-from farebox.money import to_nanos, to_usd
+from farebox.money import to_usd
 from farebox.telemetry import Metric, log, measured
 
 # The log field that `farebox ledger recover` looks for.
@@ -30,17 +35,16 @@ UNRECORDED = "unrecorded_event"
 
 async def record_end(store: Store, event: Event) -> bool:
     """Safe to repeat. Returns whether this call is known to have written something."""
-    hold_nanos = to_nanos(event.hold_usd) if event.hold_usd else 0
-    if event.type == SETTLED and is_overdue(store, event.id):
+    if not isinstance(event, GenerationSettled):
+        return await store.append(event)
+    if is_overdue(store, event.id):
         # A rebuild may have dropped the hold unseen, and then only a late settlement reaches the purses.
-        await expire(store, event.account, event.id, hold_nanos)
+        await expire(store, event.account, event.id, event.hold_nanos)
     is_written = await store.append(event)
-    if event.type != SETTLED:
-        return is_written
     winner = event if is_written else await store.event(event.account, event.entry)
-    if winner and winner.type == EXPIRED:
+    if isinstance(winner, HoldExpired):
         return await _settle_late(store, event)
-    if winner and winner.charge_nanos > hold_nanos:
+    if isinstance(winner, GenerationSettled) and winner.charge_nanos > winner.hold_nanos:
         await settle_now(store, winner)  # Until it is applied, the purses show room that is spent.
     return is_written
 
@@ -70,42 +74,37 @@ def is_overdue(store: Store, hold_id: str) -> bool:
 
 async def expire(store: Store, account: str, hold_id: str, nanos: int) -> bool:
     """End an abandoned hold at no charge, unless it has an end already."""
-    placed = await store.event(account, f"{hold_id}#{HOLD_SLOT}") or Event(
-        account=account,
-        entry=f"{hold_id}#{HOLD_SLOT}",
-        type="",
-        at="",
-        schema_version=SCHEMA_VERSION,
-        generation_id=GENERATION_PREFIX + hold_id,
-        hold_usd=to_usd(nanos),
-    )
+    placed = await store.event(account, f"{hold_id}#{HOLD_SLOT}")
+    if not isinstance(placed, HoldPlaced):  # Its event is still in the stream, or was lost there.
+        placed = HoldPlaced(
+            **header(account, hold_id, HOLD_SLOT, store.now_ms()),
+            generation_id=GENERATION_PREFIX + hold_id,
+            hold_usd=to_usd(nanos),
+        )
     return await expire_placed(store, placed)
 
 
-async def expire_placed(store: Store, placed: Event) -> bool:
-    return await store.append(placed.but(type=EXPIRED, entry=f"{placed.id}#{END_SLOT}", at=iso(store.now_ms())))
+async def expire_placed(store: Store, placed: HoldPlaced) -> bool:
+    expiry = placed.as_a(HoldExpired, **header(placed.account, placed.id, END_SLOT, store.now_ms()))
+    return await store.append(expiry)
 
 
-async def _settle_late(store: Store, event: Event) -> bool:
-    """The hold has been returned, or will be, so this only debits. The stream leaves the event alone."""
-    late = event.but(type=SETTLED_LATE, entry=f"{event.id}#{LATE_SLOT}")
+async def _settle_late(store: Store, settled: GenerationSettled) -> bool:
+    """One transaction of the event, the debit and the usage. The stream leaves the purses alone."""
+    entry = f"{settled.id}#{LATE_SLOT}"
 
     async def plan(change: Change) -> None:
-        if await store.event(late.account, late.entry):
+        if await store.event(settled.account, entry):
             return
-        change.event = late.but(number=change.number)
-        purses = [change.account]
-        if "resource" in late.purses:
-            purses.append(await read_purse(store, late.account, late.resource))
-        for purse in purses:
-            purse.holds.pop(late.id, None)  # Returning it is the expiry's job.
+        late = change.event = settled.as_a(GenerationSettledLate, entry=entry, number=change.number)
+        for purse_id in late.purse_ids:
+            purse = await change.purse(store, purse_id)
             add_settlement(change.update(purse), purse, [late])
         change.new_items.append(rollups.marker(late.id))
         change.other_updates += rollups.additions([late])
 
-    if await commit(store, late.account, plan) is None:
-        return False
-    log.warning(
-        "settled after expiry", extra={"generation_id": late.generation_id} | measured({Metric.LATE_SETTLEMENTS: 1})
-    )
-    return True
+    is_written = await commit(store, settled.account, plan)
+    if is_written:
+        details = {"generation_id": settled.generation_id}
+        log.warning("settled after expiry", extra=details | measured({Metric.LATE_SETTLEMENTS: 1}))
+    return is_written

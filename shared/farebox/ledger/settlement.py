@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from farebox.dynamo.protocol import Busy, ConditionFailed, TableError
 from farebox.errors import Unavailable
-from farebox.ledger.rules.events import END_SLOT, END_TYPES, Event, from_item
+from farebox.ledger.rules.events import END_SLOT, End, from_item
 from farebox.ledger.rules.purse import Purse
 from farebox.ledger.rules.purse_updates import add_settlement, purse_update
 from farebox.ledger.store import Store
@@ -15,16 +15,17 @@ _EVENTS_PER_UPDATE = 25
 _MAX_COLLISIONS = 50
 
 
-async def settle(store: Store, purse: Purse, events: Iterable[Event]) -> Purse:
+async def settle(store: Store, purse: Purse, ends: Iterable[End]) -> Purse:
     """Apply those of the end events whose holds the purse still has, and return it as it then stands."""
-    pending = list({event.id: event for event in events}.values())
+    pending = list({end.id: end for end in ends}.values())  # A stream may repeat one within a batch.
     collisions = 0
-    while pending := [event for event in pending if event.id in purse.holds]:
+    while pending := [end for end in pending if end.id in purse.holds]:
+        batch = pending[:_EVENTS_PER_UPDATE]
         update = purse_update(purse)
-        add_settlement(update, purse, pending[:_EVENTS_PER_UPDATE])
+        add_settlement(update, purse, batch)
         try:
             await store.update(update)
-            purse = purse.settled(pending[:_EVENTS_PER_UPDATE])
+            purse = purse.settled(batch)
         except ConditionFailed as failure:
             if failure.item is None:
                 break  # The purse is gone, and a rebuild will take these charges from their events.
@@ -35,15 +36,15 @@ async def settle(store: Store, purse: Purse, events: Iterable[Event]) -> Purse:
     return purse
 
 
-async def settle_now(store: Store, event: Event) -> None:
+async def settle_now(store: Store, end: End) -> None:
     """For an end that cannot wait for the stream. If this fails, the stream still applies it."""
     with suppress(TableError, Unavailable):
-        for scope in event.purses:
-            if purse := await store.purse(event.account, event.resource if scope == "resource" else None):
-                await settle(store, purse, [event])
+        for purse_id in end.stamps:
+            if purse := await store.purse_by_id(purse_id):
+                await settle(store, purse, [end])
 
 
-async def ended(store: Store, purse: Purse) -> list[Event]:
+async def ended(store: Store, purse: Purse) -> list[End]:
     """The end events that already exist for the purse's open holds."""
     keys = [{"account": purse.account, "entry": f"{hold_id}#{END_SLOT}"} for hold_id in purse.holds]
     events = []
@@ -52,7 +53,7 @@ async def ended(store: Store, purse: Purse) -> list[Event]:
             events.append(from_item(item))
         except ValueError:
             log.error("an end event is unreadable", extra={"account": purse.account, "entry": item["entry"]})
-    return sorted((event for event in events if event.type in END_TYPES), key=lambda event: event.entry)
+    return sorted((event for event in events if isinstance(event, End)), key=lambda event: event.entry)
 
 
 async def current(store: Store, purse: Purse) -> Purse:

@@ -9,8 +9,9 @@ from farebox.dynamo.expressions import Update
 from farebox.dynamo.protocol import Busy, ConditionFailed, Dynamo, Item, OutcomeUnknown, from_wire, to_wire
 from farebox.ledger.rules import layout
 from farebox.ledger.rules.clock import new_id, system_ms
-from farebox.ledger.rules.events import Event, from_item, to_item
+from farebox.ledger.rules.events import Event, LedgerItem, from_item, to_item
 from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.purse_id import PurseId
 
 ATTEMPTS = 8
 _PATIENCE_MS = 4_000
@@ -107,7 +108,7 @@ class Store:
     async def transact(
         self,
         *,
-        event: Event | None = None,
+        event: LedgerItem | None = None,
         new: Iterable[Item] = (),
         puts: Iterable[Item] = (),
         updates: Iterable[Update] = (),
@@ -119,7 +120,7 @@ class Store:
         writes += [{"Update": update.request(self.state)} for update in updates]
         await self.call("TransactWriteItems", {"TransactItems": writes})
 
-    async def append(self, event: Event) -> bool:
+    async def append(self, event: LedgerItem) -> bool:
         """Write the event if its place is free. False may also mean that an earlier try of this call took it."""
         return await self._try_put(self._put_event(event))
 
@@ -134,7 +135,7 @@ class Store:
             return False
         return True
 
-    def _put_event(self, event: Event) -> Item:
+    def _put_event(self, event: LedgerItem) -> Item:
         return self._put_new(self.ledger, to_item(event), "entry")
 
     @staticmethod
@@ -146,7 +147,10 @@ class Store:
         return from_item(item) if item else None
 
     async def purse(self, account: str, resource: str | None = None) -> Purse | None:
-        item = await self.get(self.state, layout.purse_key(account, resource))
+        return await self.purse_by_id(PurseId(account, resource))
+
+    async def purse_by_id(self, purse_id: PurseId) -> Purse | None:
+        item = await self.get(self.state, layout.purse_key(purse_id))
         return Purse.from_item(item) if item else None
 
     def state_items(self, pk: str, prefix: str = "", start: str = "") -> AsyncIterator[Item]:

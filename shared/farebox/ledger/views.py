@@ -7,21 +7,23 @@ import msgspec
 
 from farebox.ledger.rules import events
 from farebox.ledger.rules.clock import iso
-from farebox.ledger.rules.events import Event
+from farebox.ledger.rules.events import (
+    Charge,
+    CreditRefunded,
+    GenerationEvent,
+    HoldExpired,
+    HoldPlaced,
+    HoldReleased,
+    LedgerItem,
+    Outcome,
+)
 from farebox.ledger.rules.purse import Meter, Purse
+from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.store import Store
 from farebox.money import decimal_text, usd_text
-from farebox.pricing.bill import marked_up
+from farebox.pricing.bill import Bill, Line, marked_up
 
 Json = dict[str, Any]
-
-_STATUSES = {
-    events.PLACED: "running",
-    events.SETTLED: "settled",
-    events.SETTLED_LATE: "settled",
-    events.RELEASED: "released",
-    events.EXPIRED: "expired",
-}
 
 
 def plain(value: Any) -> Any:
@@ -32,6 +34,10 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(member) for member in value]
     return decimal_text(value) if isinstance(value, Decimal) else value
+
+
+def names_view(purse_id: PurseId) -> Json:
+    return {field: name for field, name in purse_id._asdict().items() if name is not None}
 
 
 def funds_view(account: Purse) -> Json:
@@ -61,39 +67,59 @@ def _limit_view(purse: Purse, meter: Meter) -> Json:
     return view | {"resets_at": iso(meter.resets_ms) if meter.resets_ms else None}
 
 
-def event_view(event: Event) -> Json:
+def event_view(event: LedgerItem) -> Json:
     """For operators: all of it but a key's hash."""
     view: Json = plain(event)
     view.get("key", {}).pop("sha256", None)
     return view
 
 
-def receipt_view(event: Event) -> Json:
-    """For callers: retail figures only. `event` is the generation's latest."""
-    receipt: Json = {"id": event.generation_id, "object": "generation", "status": _STATUSES[event.type]}
-    shown = ("generation_id", "request_id", "at", "model", "route", "protocol", "hold_usd", "attempts")
-    receipt |= {name: plain(value) for name in shown if (value := getattr(event, name)) not in (None, ())}
-    if event.type != events.PLACED:
-        receipt |= {"charge_usd": usd_text(event.charge_nanos), "estimated": bool(event.estimated)}
-    if bill := event.bill:
-        receipt["unpriced"] = bill.unpriced
-        receipt["lines"] = [
-            {"item": line.item, "count": line.count}
-            | ({"model": line.model} if line.model else {})
-            | ({} if bill.reported_cost_usd else _retail_rate(line.rate_usd, bill.markup_of(line), line.per))
-            for line in bill.lines
-        ]
-    return receipt
+def status_of(latest: GenerationEvent) -> str:
+    match latest:
+        case HoldPlaced():
+            return "running"
+        case Charge():
+            return "settled"
+        case HoldReleased():
+            return "released"
+        case HoldExpired():
+            return "expired"
+    raise TypeError(f"a generation has no event of type {latest.type}")
 
 
-def _retail_rate(rate_usd: Decimal, markup_percent: Decimal, per: int) -> Json:
-    return {"rate_usd": decimal_text(marked_up(rate_usd, markup_percent)), "per": per}
+def receipt_view(latest: GenerationEvent, refund: CreditRefunded | None = None) -> Json:
+    """For callers: retail figures only, and nothing that the provider calls its own."""
+    facts: Json = {name: getattr(latest, name) for name in ("generation_id", "request_id", "at", "model", "protocol")}
+    facts["hold_usd"] = latest.hold_usd
+    if isinstance(latest, Outcome):
+        facts |= {"route": latest.route, "attempts": latest.attempts or None, "cut": latest.cut}
+    if isinstance(latest, Charge):
+        bill = latest.bill
+        facts |= {"charge_usd": latest.charge_usd, "estimated": latest.estimated, "unpriced": bill.unpriced}
+        facts["lines"] = [_retail_line(bill, line) for line in bill.lines]
+    elif not isinstance(latest, HoldPlaced):
+        facts |= {"charge_usd": Decimal(0), "estimated": False}
+    if refund:
+        facts |= {"refunded_usd": refund.amount_usd, "refunded_at": refund.at}
+    receipt: Json = {"id": latest.generation_id, "object": "generation", "status": status_of(latest)}
+    return receipt | {name: plain(value) for name, value in facts.items() if value is not None}
 
 
-async def generation_events(store: Store, account: str, generation_id: str) -> list[Event]:
+def _retail_line(bill: Bill, line: Line) -> Json:
+    view: Json = {"item": line.item, "count": line.count}
+    if line.model:
+        view["model"] = line.model
+    if line.reported:
+        view["reported"] = True
+    if not bill.reported_cost_usd:
+        view |= {"rate_usd": marked_up(line.rate_usd, bill.markup_of(line)), "per": line.per}
+    return view
+
+
+async def generation_events(store: Store, account: str, generation_id: str) -> list[GenerationEvent]:
     """In order: the hold, the end, and a late settlement."""
     hold_id = generation_id.removeprefix(events.GENERATION_PREFIX)
     if not (hold_id.isascii() and hold_id.isalnum() and len(hold_id) < 64):
         return []
     items = store.query(store.ledger, account, f"{hold_id}#{events.HOLD_SLOT}", f"{hold_id}#{events.LATE_SLOT}")
-    return [events.from_item(item) async for item in items]
+    return [event async for item in items if isinstance(event := events.from_item(item), GenerationEvent)]

@@ -5,13 +5,15 @@ from collections.abc import AsyncIterator
 from farebox.concurrency import gather_bounded
 from farebox.dynamo.protocol import ConditionFailed, Item
 from farebox.errors import Conflict, Unavailable
-from farebox.ledger.changes import Change, blank_event, commit, read_purse
-from farebox.ledger.repair.history import has_events
+from farebox.ledger.changes import Change, change_header, commit, read_purse
+from farebox.ledger.repair.survey import has_events
 from farebox.ledger.rules import layout
+from farebox.ledger.rules.events import AccountCreated, ResourceCreated
 from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.rules.terms import DEFAULT_RESOURCE, Terms
 from farebox.ledger.store import Store
-from farebox.ledger.views import Json
+from farebox.ledger.views import Json, names_view
 from farebox.operations.checks import check_text
 from farebox.operations.terms import Amendment, amended, describe, has_same_terms, require_open
 
@@ -20,9 +22,9 @@ async def create_account(store: Store, name: str, settings: Amendment | None = N
     """With `exist_ok`, an account that is already there with these settings is no error."""
     check_text("an account's name", name)
     terms = amended(Terms(), settings or Amendment(), is_account=True, version=1, since_ms=1)
-    event = blank_event(store, name, store.new_id(), 1).but(type="account.created", terms=terms)
+    event = AccountCreated(**change_header(store, name, store.new_id(), 1), terms=terms)
     if not await has_events(store, name):
-        purses = [Purse.opened(name, None, terms, 1), Purse.opened(name, DEFAULT_RESOURCE, Terms(), 1)]
+        purses = [Purse.unused(PurseId(name), terms, 1), Purse.unused(PurseId(name, DEFAULT_RESOURCE), Terms(), 1)]
         try:
             await store.transact(event=event, new=[purse.to_item() for purse in purses], puts=layout.records_of(event))
             return await describe(store, purses[0])
@@ -48,8 +50,8 @@ async def create_resource(
             if exist_ok and has_same_terms(existing.terms, terms):
                 return
             raise Conflict(f"account {account!r} already has a resource {name!r}")
-        change.record("resource.created", resource=name, terms=terms)
-        change.new_items.append(Purse.opened(account, name, terms, change.number).to_item())
+        change.event = ResourceCreated(**change.header, resource=name, terms=terms)
+        change.new_items.append(Purse.unused(PurseId(account, name), terms, change.number).to_item())
 
     await commit(store, account, plan)
     return await show(store, account, name)
@@ -67,7 +69,7 @@ async def account_names(store: Store, after: str = "", limit: int | None = None)
 async def list_accounts(store: Store, after: str = "", limit: int | None = None, search: str = "") -> list[Json]:
     """By name, from the one after `after`. With `search`, only names that contain it, in either case."""
     names = await account_names(store, after, None if search else limit)
-    keys = [layout.purse_key(name) for name in names if search.casefold() in name.casefold()][:limit]
+    keys = [layout.purse_key(PurseId(name)) for name in names if search.casefold() in name.casefold()][:limit]
     found = {item["pk"]: item for item in await store.get_many(store.state, keys)}
     # A purse that is missing reads as one with nothing in it, which is damaged.
     return await gather_bounded(_listed(store, found.get(key["pk"], key)) for key in keys)
@@ -75,7 +77,7 @@ async def list_accounts(store: Store, after: str = "", limit: int | None = None,
 
 async def list_resources(store: Store, account: str, after: str = "", limit: int | None = None) -> list[Json]:
     await read_purse(store, account)
-    start = layout.purse_key(account, after)["sk"] if after else ""
+    start = layout.purse_key(PurseId(account, after))["sk"] if after else ""
     items = await page(store.state_items(layout.partition(account), layout.RESOURCE_PREFIX, start), start, limit)
     return await gather_bounded(_listed(store, item) for item in items)
 
@@ -85,8 +87,7 @@ async def _listed(store: Store, item: Item) -> Json:
     try:
         purse = Purse.from_item(item)
     except Unavailable as error:
-        account, resource = layout.purse_owner(item)
-        return {"account": account} | ({} if resource is None else {"resource": resource}) | {"trouble": str(error)}
+        return names_view(layout.purse_owner(item)) | {"trouble": str(error)}
     return await describe(store, purse)
 
 

@@ -7,24 +7,22 @@ from fnmatch import fnmatchcase
 from farebox.dynamo.protocol import Item
 from farebox.errors import Conflict, NotFound
 from farebox.ledger.changes import read_purse
+from farebox.ledger.refunds import read_refund
 from farebox.ledger.rules import events
-from farebox.ledger.rules.clock import DAY_MS, id_floor, iso, ms_of
-from farebox.ledger.rules.events import Event
+from farebox.ledger.rules.clock import DAY_MS, id_floor, iso
+from farebox.ledger.rules.events import GenerationEvent, LedgerItem
 from farebox.ledger.store import Store
 from farebox.operations.accounts import account_names
 from farebox.operations.checks import check_text
 
-# The type of what stands in for an item that is not an event. Its `reason` says why, and no filter hides it.
-UNREADABLE = "unreadable"
-
 _LAST_ENTRY = "\U0010ffff"
 _END_OF_IDS_MS = 16 ** len(id_floor(0))
-_LIFECYCLE = ("created", "updated", "suspended", "resumed", "closed")
-EVENT_TYPES = (
-    *(f"{scope}.{action}" for scope in ("account", "resource") for action in _LIFECYCLE),
-    *("credit.granted", "credit.adjusted", "key.created", "key.updated", "key.revoked"),
-    *(events.PLACED, *events.END_TYPES, events.SETTLED_LATE, events.REBUILD_STARTED),
-)
+
+
+class Unreadable(LedgerItem, frozen=True, kw_only=True, tag="unreadable"):
+    """Stands in for an item that is not an event. No filter hides it."""
+
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -36,15 +34,20 @@ class Filter:
     key_id: str | None = None
     generation_id: str | None = None
 
-    def admits(self, event: Event) -> bool:
-        return event.type == UNREADABLE or (
+    def admits(self, event: LedgerItem) -> bool:
+        return isinstance(event, Unreadable) or (
             (self.since_ms is None or event.at_ms >= self.since_ms)
             and (self.until_ms is None or event.at_ms < self.until_ms)
             and (not self.types or any(is_of_type(event.type, wanted) for wanted in self.types))
-            and self.resource in (None, event.resource)
-            and self.key_id in (None, event.key_id)
-            and (self.generation_id is None or self.generation_id.removeprefix(events.GENERATION_PREFIX) == event.id)
+            and self.resource in (None, getattr(event, "resource", None))
+            and self.key_id in (None, getattr(event, "key_id", None))
+            and (self.generation_id is None or self.full_generation_id == getattr(event, "generation_id", None))
         )
+
+    @property
+    def full_generation_id(self) -> str:
+        """It may be given without its prefix."""
+        return events.GENERATION_PREFIX + (self.generation_id or "").removeprefix(events.GENERATION_PREFIX)
 
     def entries(self) -> tuple[str, str]:
         """The first and last sort keys that an admitted event can have."""
@@ -63,15 +66,18 @@ def is_of_type(event_type: str, wanted: str) -> bool:
     return fnmatchcase(event_type, wanted) or wanted in event_type.split(".")
 
 
-def readable(item: Item) -> Event:
-    """The item's event, or a stand-in of type `unreadable`, so that one bad item hides no other."""
+def readable(item: Item) -> LedgerItem:
+    """The item's event, or a stand-in, so that one bad item hides no other."""
     try:
-        event = events.from_item(item)
-        ms_of(event.at)  # Refuses a time with no zone.
-        return event
-    except (ValueError, TypeError, ArithmeticError) as error:
-        place = {"account": item["account"], "entry": item["entry"], "schema_version": events.SCHEMA_VERSION}
-        return Event(**place, type=UNREADABLE, at=iso(0), reason=str(error))
+        return events.from_item(item)
+    except (ValueError, ArithmeticError) as error:
+        return Unreadable(
+            account=item["account"],
+            entry=item["entry"],
+            at=iso(0),
+            schema_version=events.SCHEMA_VERSION,
+            reason=str(error),
+        )
 
 
 async def read_events(
@@ -82,7 +88,7 @@ async def read_events(
     after: str | None = None,
     backwards: bool = False,
     page_size: int | None = None,
-) -> AsyncIterator[Event]:
+) -> AsyncIterator[LedgerItem]:
     """In order of admission, or its reverse, from the entry that follows `after` in that direction."""
     check_text("an account's name", account)
     first, last = wanted.entries()
@@ -98,8 +104,14 @@ async def read_events(
         await read_purse(store, account)
 
 
-async def find_generation(store: Store, generation_id: str, account: str | None = None) -> list[Event]:
-    """Its events in order. Without its account, that costs one batched read for each 50 accounts."""
+async def read_refund_of(store: Store, account: str, wanted: Filter) -> list[LedgerItem]:
+    """A refund sorts at its own time, so a generation's entries do not have it."""
+    refund = await read_refund(store, account, wanted.full_generation_id) if wanted.generation_id else None
+    return [refund] if refund and wanted.admits(refund) else []
+
+
+async def find_generation(store: Store, generation_id: str, account: str | None = None) -> list[GenerationEvent]:
+    """Its hold, end and late settlement, in order. Without its account, that costs a read for each 50 accounts."""
     check_text("a generation's id", generation_id)
     if account is None:
         hold_id = generation_id.removeprefix(events.GENERATION_PREFIX)
@@ -110,8 +122,9 @@ async def find_generation(store: Store, generation_id: str, account: str | None 
         account = next((item["account"] for item in await store.get_many(store.ledger, keys)), None)
     wanted = Filter(generation_id=generation_id)
     found = [event async for event in read_events(store, account, wanted)] if account is not None else []
-    if damaged := next((event for event in found if event.type == UNREADABLE), None):
+    if damaged := next((event for event in found if isinstance(event, Unreadable)), None):
         raise Conflict(f"entry {damaged.entry} of {account!r} is not a readable event: {damaged.reason}")
-    if not found:
+    story = [event for event in found if isinstance(event, GenerationEvent)]
+    if not story:
         raise NotFound(f"there is no generation {generation_id!r}; a refused request has none")
-    return found
+    return story

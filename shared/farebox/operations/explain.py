@@ -2,50 +2,72 @@
 
 from decimal import Decimal, localcontext
 
-from farebox.ledger.rules.events import Event, charge_of
+from farebox.ledger.refunds import read_refund
+from farebox.ledger.rules.events import Charge
 from farebox.ledger.store import Store
-from farebox.ledger.views import Json, plain, receipt_view
+from farebox.ledger.views import Json, event_view, plain, status_of
 from farebox.money import EXACT, decimal_text, to_nanos, usd_text
 from farebox.operations.browse import find_generation
-from farebox.pricing.bill import Bill, marked_up
+from farebox.pricing.bill import marked_up
 
-_FACTS = ("generation_id", "request_id", "account", "resource", "key_id", "model", "route", "protocol", "reason")
+_FACTS = (
+    *("generation_id", "request_id", "provider_request_id", "account", "resource", "key_id"),
+    *("model", "route", "protocol", "reason", "cut", "hold_usd"),
+)
+_CUTS = {
+    "deadline": "it ran until its deadline",
+    "silence": "the provider was silent for too long",
+    "size": "the reply grew too large",
+    "shutdown": "the gateway was shutting down",
+    "cancelled": "the caller cancelled it",
+    "hung_up": "the caller hung up",
+}
 
 
 async def explain(store: Store, generation_id: str, account: str | None = None) -> Json:
     """For operators: it shows the provider's cost and the markup."""
     story = await find_generation(store, generation_id, account)
-    last = story[-1]
-    view: Json = {name: plain(getattr(last, name)) for name in (*_FACTS, "hold_usd", "attempts")}
+    latest = story[-1]
+    refund = await read_refund(store, latest.account, latest.generation_id)
+    recorded = event_view(latest)
+    view: Json = {name: recorded.get(name) for name in _FACTS}
     view |= {
-        "status": receipt_view(last)["status"],
-        "events": [{"type": event.type, "at": event.at} for event in story],
-        "charge_usd": usd_text(last.charge_nanos),
+        "attempts": recorded.get("attempts", []),
+        "status": status_of(latest),
+        "events": [{"type": event.type, "at": event.at} for event in (*story, refund) if event],
+        "charge_usd": recorded.get("charge_usd", usd_text(0)),
+        "refund": refund and {"amount_usd": plain(refund.amount_usd), "at": refund.at, "reason": refund.reason},
     }
-    return view | (_arithmetic(last, last.bill) if last.bill else {})
+    return view | _arithmetic(latest) if isinstance(latest, Charge) else view
 
 
-def _arithmetic(event: Event, bill: Bill) -> Json:
-    assert event.hold_usd is not None and event.cost_usd is not None
+def _arithmetic(charge: Charge) -> Json:
+    bill = charge.bill
     with localcontext(EXACT):
         costs = [line.count * line.rate_usd / line.per for line in bill.lines]
         amounts = [marked_up(cost, bill.markup_of(line)) for line, cost in zip(bill.lines, costs, strict=True)]
-        reported = bill.reported_cost_usd
-        total = marked_up(reported, bill.markup_percent) if reported else sum(amounts, Decimal(0))
+        reported_cost = bill.reported_cost_usd
+        total = marked_up(reported_cost, bill.markup_percent) if reported_cost else sum(amounts, Decimal(0))
     lines = [
         plain(line) | plain({"cost_usd": cost, "markup_percent": bill.markup_of(line), "amount_usd": amount})
         for line, cost, amount in zip(bill.lines, costs, amounts, strict=True)
     ]
-    due = charge_of(bill, event.hold_usd, estimated=bool(event.estimated))
+    reported_nanos = bill.reported_part().charge_nanos() if charge.estimated else charge.due_nanos
     return {
         "lines": lines,
-        "reported_cost_usd": plain(reported),
+        "reported_cost_usd": plain(reported_cost),
         "markup_percent": plain(bill.markup_percent),
         "sum_usd": decimal_text(total),
-        "cost_usd": plain(event.cost_usd),
-        "margin_usd": usd_text(event.charge_nanos - to_nanos(event.cost_usd)),
-        "estimated": bool(event.estimated),
+        "reported_part_usd": usd_text(reported_nanos),
+        "estimated_part_usd": usd_text(charge.due_nanos - reported_nanos),
+        "cost_usd": plain(charge.cost_usd),
+        "margin_usd": usd_text(charge.charge_nanos - to_nanos(charge.cost_usd)),
+        "estimated": charge.estimated,
         "unpriced": bill.unpriced,
-        "capped_at_hold": due < bill.charge_nanos(),
-        "adds_up": due == event.charge_nanos,
+        "capped_at_hold": charge.due_nanos < bill.charge_nanos(),
+        "adds_up": charge.due_nanos == charge.charge_nanos,
     }
+
+
+def cut_in_words(cut: str) -> str:
+    return f"Farebox cut this call short: {_CUTS.get(cut, cut)}."

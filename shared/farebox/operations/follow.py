@@ -11,7 +11,7 @@ from contextlib import suppress
 from farebox.errors import Unavailable
 from farebox.ledger.changes import read_purse
 from farebox.ledger.rules.clock import DAY_MS, HOLD_LIFETIME_MS, id_floor
-from farebox.ledger.rules.events import END_SLOT, END_TYPES, HOLD_SLOT, PLACED, Event
+from farebox.ledger.rules.events import END_SLOT, HOLD_SLOT, End, GenerationEvent, HoldPlaced, LedgerItem, Numbered
 from farebox.ledger.rules.purse import Purse
 from farebox.ledger.store import Store
 from farebox.operations.browse import Filter, readable
@@ -34,7 +34,7 @@ class Follower:
         self._purse: Purse | None = None
         self._polled_ms = self._deep_ms = store.now_ms()
 
-    async def history(self) -> AsyncIterator[Event]:
+    async def history(self) -> AsyncIterator[LedgerItem]:
         """What is there already. Read it to the end before the first `poll`."""
         self._purse = await self._read_purse()
         forget_at = 10_000
@@ -46,7 +46,7 @@ class Follower:
                 forget_at += len(self._seen)
         self._await_open_holds(self._purse)
 
-    async def poll(self) -> list[Event]:
+    async def poll(self) -> list[LedgerItem]:
         """What has appeared since, by time."""
         now_ms = self._store.now_ms()
         purse = await self._read_purse()  # First, so that whatever it has counted can be found.
@@ -70,7 +70,7 @@ class Follower:
             return await read_purse(self._store, self._account)
         return None
 
-    async def _read_since(self, ms: int) -> list[Event]:
+    async def _read_since(self, ms: int) -> list[LedgerItem]:
         items = self._store.query(self._store.ledger, self._account, id_floor(ms))
         return [
             event async for item in items if item["entry"] not in self._seen and self._note(event := readable(item))
@@ -81,20 +81,21 @@ class Follower:
         known = {hold_id for hold_id, number in self._hold_numbers.items() if number in numbers}
         return len(known | (after.holds.keys() - before.holds.keys())) < len(numbers)
 
-    async def _read_changes(self, numbers: set[int]) -> list[Event]:
+    async def _read_changes(self, numbers: set[int]) -> list[LedgerItem]:
         """A late settlement, or a change from a machine with a slow clock, may be anywhere."""
-        found = []
+        found: list[LedgerItem] = []
         if numbers := numbers - self._change_numbers:
             async for item in self._store.query(
                 self._store.ledger, self._account, backwards=True, page_size=_SEARCH_PAGE
             ):
-                if (event := readable(item)).number in numbers and self._note(event):
+                event = readable(item)
+                if isinstance(event, Numbered) and event.number in numbers and self._note(event):
                     found.append(event)
                 if numbers <= self._change_numbers:
                     break
         return found
 
-    async def _read_awaited(self, oldest_hold: str) -> list[Event]:
+    async def _read_awaited(self, oldest_hold: str) -> list[LedgerItem]:
         entries = [entry for entry in self._awaited if entry.endswith(END_SLOT) or entry >= oldest_hold]
         keys = [{"account": self._account, "entry": entry} for entry in entries]
         items = await self._store.get_many(self._store.ledger, keys)
@@ -105,22 +106,27 @@ class Follower:
             if hold_id >= self._oldest_awaited:
                 self._awaited |= {f"{hold_id}#{HOLD_SLOT}", f"{hold_id}#{END_SLOT}"} - self._seen
 
-    def _note(self, event: Event) -> bool:
+    def _note(self, event: LedgerItem) -> bool:
         """Whether it is new."""
         if event.entry in self._seen:
             return False
-        if event.number:
+        if isinstance(event, Numbered):
             self._change_numbers.add(event.number)
         if event.entry >= self._oldest_awaited:
             self._seen.add(event.entry)
             self._awaited.discard(event.entry)
-            stamp = event.purses.get("account")
-            if stamp and stamp.number and self._purse and stamp.number > self._purse.hold_count:
-                self._hold_numbers[event.id] = stamp.number
-            if event.type == PLACED or (event.type in END_TYPES and (stamp or not event.purses)):
-                other = f"{event.id}#{END_SLOT if event.type == PLACED else HOLD_SLOT}"
-                self._awaited |= {other} - self._seen
+            if isinstance(event, GenerationEvent):
+                self._note_generation(event)
         return True
+
+    def _note_generation(self, event: GenerationEvent) -> None:
+        stamp = event.purses.get("account")
+        if stamp and self._purse and stamp.number > self._purse.hold_count:
+            self._hold_numbers[event.id] = stamp.number
+        if isinstance(event, HoldPlaced):
+            self._awaited |= {f"{event.id}#{END_SLOT}"} - self._seen
+        elif isinstance(event, End) and (stamp or not event.purses):  # Else it never reached the account's purse.
+            self._awaited |= {f"{event.id}#{HOLD_SLOT}"} - self._seen
 
     @property
     def _oldest_awaited(self) -> str:

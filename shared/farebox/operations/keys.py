@@ -11,6 +11,7 @@ from farebox.ledger.callers import read_key
 from farebox.ledger.changes import Change, commit, read_purse
 from farebox.ledger.rules import layout
 from farebox.ledger.rules.clock import iso
+from farebox.ledger.rules.events import KeyCreated, KeyRevoked, KeyUpdated
 from farebox.ledger.rules.keys import SECRET_PREFIX, Key, hash_of, id_of, new_secret
 from farebox.ledger.rules.terms import DEFAULT_RESOURCE
 from farebox.ledger.store import Store
@@ -48,7 +49,7 @@ async def create_key(
             raise Invalid(f"the expiry {iso(expires_ms)} has already passed")
         require_open(change.account)
         require_open(await read_purse(store, account, resource))
-        change.record("key.created", resource=resource, key_id=key.id, key=key)
+        change.event = KeyCreated(**change.header, resource=resource, key_id=key.id, key=key)
 
     await commit(store, account, plan)
     return {"id": key.id, "key": secret} | _view(store, account, key)
@@ -73,7 +74,8 @@ async def update_key(
             return
         if old.revoked:
             raise Conflict(f"key {key_id} is revoked, and that is final")
-        change.record("key.revoked" if revoke else "key.updated", resource=new.resource, key_id=key_id, key=new)
+        event_class = KeyRevoked if revoke else KeyUpdated
+        change.event = event_class(**change.header, resource=new.resource, key_id=key_id, key=new)
         change.bump_epoch()
 
     await commit(store, account, plan)

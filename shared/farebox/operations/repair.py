@@ -12,13 +12,12 @@ from farebox.errors import FareboxError, Invalid
 from farebox.ledger.changes import read_purse
 from farebox.ledger.ending import UNRECORDED, expire, record_end
 from farebox.ledger.repair import rebuild
-from farebox.ledger.repair.history import has_events, survey
+from farebox.ledger.repair.survey import has_events, survey
 from farebox.ledger.repair.verify import Verdict, verify_account
 from farebox.ledger.rules import events
 from farebox.ledger.rules.events import Event
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json
-from farebox.money import to_nanos
 
 # What is being done, and how many accounts or events of how many are finished.
 Progress = Callable[[str, int, int], None]
@@ -106,12 +105,11 @@ def _events_in(text: str) -> list[Event]:
 
 
 def _checked(event: Event) -> Event:
-    if event.type not in (events.SETTLED, events.RELEASED) or event.entry != f"{event.id}#{events.END_SLOT}":
+    is_from_gateway = isinstance(event, events.GenerationSettled | events.HoldReleased)
+    if not is_from_gateway or event.entry != f"{event.id}#{events.END_SLOT}":
         raise ValueError("it is not a settlement or a release")
-    if event.bill and event.hold_usd is not None:
-        due = events.charge_of(event.bill, event.hold_usd, estimated=bool(event.estimated))
-        if due != event.charge_nanos:
-            raise ValueError("its charge is not the sum of its lines")
+    if isinstance(event, events.Charge) and event.due_nanos != event.charge_nanos:
+        raise ValueError("its charge is not the sum of its lines")
     return event
 
 
@@ -120,11 +118,12 @@ async def recover(store: Store, logged: Iterable[Event]) -> Json:
     outcomes: Counter[str] = Counter()
     failures = []
     for event in logged:
+        assert isinstance(event, events.End)  # `logged_events` gives no other.
         try:
             purse = await read_purse(store, event.account)
-            if event.id not in purse.holds and event.hold_usd is not None:
+            if event.id not in purse.holds:
                 # Unless it has ended, a rebuild dropped this hold, and only a late settlement can still charge it.
-                await expire(store, event.account, event.id, to_nanos(event.hold_usd))
+                await expire(store, event.account, event.id, event.hold_nanos)
             outcomes["recovered" if await record_end(store, event) else "already_recorded"] += 1
         except FareboxError as error:
             failures.append(f"{event.generation_id}: {error}")

@@ -1,8 +1,11 @@
-"""A month's statement: opening balance + grants + adjustments - charges = closing balance."""
+"""A month's statement: opening balance + grants + adjustments - charges = closing balance.
+
+A refund is an adjustment in the month when it is made, so that it never changes a month that has been closed.
+"""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from farebox.concurrency import gather_bounded
@@ -11,16 +14,17 @@ from farebox.errors import Conflict, Invalid, Unavailable
 from farebox.ledger.repair.history import read_history
 from farebox.ledger.rules import layout
 from farebox.ledger.rules.clock import iso
-from farebox.ledger.rules.events import Event
+from farebox.ledger.rules.events import CreditAdjusted, CreditEvent, CreditGranted, CreditRefunded
 from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.settlement import current
 from farebox.ledger.store import Store
 from farebox.ledger.usage import rollups
 from farebox.ledger.usage.reports import opening_days, usage_report, usage_totals
 from farebox.ledger.views import Json, plain
-from farebox.money import to_nanos, usd_text
+from farebox.money import usd_text
 from farebox.operations.checks import check_text
-from farebox.operations.credit import GRANTED, movements
+from farebox.operations.credit import movements
 
 
 async def statement(store: Store, account: str, month: str) -> Json:
@@ -49,7 +53,8 @@ async def _statements(
         raise Invalid(f"{month} has not begun")
     names = [name for name, day in (await opening_days(store, account)).items() if str(day)[:7] <= month]
     # Purses first: usage that is read later must cover at least what they have been charged.
-    items = {item["pk"]: item for item in await store.get_many(store.state, list(map(layout.purse_key, names)))}
+    keys = [layout.purse_key(PurseId(name)) for name in names]
+    items = {item["pk"]: item for item in await store.get_many(store.state, keys)}
     purses = await gather_bounded(_purse(store, items.get(layout.partition(name))) for name in names)
     usage: dict[str, rollups.Totals] = defaultdict(dict)
     for row, figures in (await usage_totals(store, account, None, None, None)).items():
@@ -82,16 +87,17 @@ async def _replayed_usage(store: Store, account: str) -> rollups.Totals:
     return history.usage
 
 
-def _view(account: str, month: str, moved: list[Event], usage: rollups.Totals) -> Json:
+def _view(account: str, month: str, moved: list[CreditEvent], usage: rollups.Totals) -> Json:
     opening = _credited([event for event in moved if event.at[:7] < month])
     opening -= _charged({row: figures for row, figures in usage.items() if row.day[:7] < month})
     moved = [event for event in moved if event.at[:7] == month]
     usage = {row: figures for row, figures in usage.items() if row.day[:7] == month}
-    grants = _credited([event for event in moved if event.type == GRANTED])
+    grants = _credited([event for event in moved if isinstance(event, CreditGranted)])
     amounts = {
         "opening_balance": opening,
         "grants": grants,
         "adjustments": _credited(moved) - grants,
+        "refunds": _credited(event for event in moved if isinstance(event, CreditRefunded)),  # Part of those.
         "charges": _charged(usage),
         "closing_balance": opening + _credited(moved) - _charged(usage),
     }
@@ -101,17 +107,25 @@ def _view(account: str, month: str, moved: list[Event], usage: rollups.Totals) -
         "month": month,
         **{f"{name}_usd": usd_text(nanos) for name, nanos in amounts.items()},
         "requests": report["total"]["requests"],
-        "movements": [
-            {name: plain(getattr(event, name)) for name in ("at", "type", "amount_usd", "reference", "reason")}
-            for event in moved
-        ],
+        "movements": [_movement_view(event) for event in moved],
         "models": report["rows"],
     }
 
 
-def _credited(moved: list[Event], last_change: int | None = None) -> int:
+def _movement_view(event: CreditEvent) -> Json:
+    assert isinstance(event, CreditGranted | CreditAdjusted | CreditRefunded)
+    return {
+        "at": event.at,
+        "type": event.type,
+        "amount_usd": plain(event.amount_usd),
+        "reference": event.generation_id if isinstance(event, CreditRefunded) else event.reference,
+        "reason": event.reason,
+    }
+
+
+def _credited(moved: Iterable[CreditEvent], last_change: int | None = None) -> int:
     counted = (event for event in moved if last_change is None or event.number <= last_change)
-    return sum(to_nanos(event.amount_usd) for event in counted if event.amount_usd)
+    return sum(event.amount_nanos for event in counted)
 
 
 def _charged(usage: rollups.Totals) -> int:

@@ -9,16 +9,30 @@ from msgspec.structs import replace
 
 from farebox.errors import Conflict, Invalid
 from farebox.ledger.changes import Change, commit, read_purse
+from farebox.ledger.rules import events
 from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.rules.purse_updates import add_terms
 from farebox.ledger.rules.terms import MAX_OPEN_HOLDS, Limit, LimitKind, Status, Terms
 from farebox.ledger.settlement import current
 from farebox.ledger.store import Store
-from farebox.ledger.views import Json, funds_view, limits_view, plain
+from farebox.ledger.views import Json, funds_view, limits_view, names_view, plain
 from farebox.money import usd_text
 from farebox.operations.checks import check_usd
 
-_EVENTS: dict[Status, str] = {"active": "resumed", "suspended": "suspended", "closed": "closed"}
+# By the status that a change moves to, or None if it leaves the status alone.
+_ACCOUNT_EVENTS: dict[Status | None, type[events.TermsEvent]] = {
+    None: events.AccountUpdated,
+    "active": events.AccountResumed,
+    "suspended": events.AccountSuspended,
+    "closed": events.AccountClosed,
+}
+_RESOURCE_EVENTS: dict[Status | None, type[events.ResourceEvent]] = {
+    None: events.ResourceUpdated,
+    "active": events.ResourceResumed,
+    "suspended": events.ResourceSuspended,
+    "closed": events.ResourceClosed,
+}
 
 
 @dataclass(frozen=True)
@@ -70,15 +84,16 @@ async def amend(store: Store, account: str, resource: str | None, amendment: Ame
     """Takes effect on the next request. Repeating it changes nothing."""
 
     async def plan(change: Change) -> None:
-        purse = change.account if resource is None else await read_purse(store, account, resource)
+        purse = await change.purse(store, PurseId(account, resource))
         # A new limit must begin after every charge so far, and under load more keep landing.
         since_ms = max(store.now_ms(), purse.last_charge_ms + 1) + 25 * change.attempt**2
-        terms = amended(purse.terms, amendment, is_account=resource is None, version=change.number, since_ms=since_ms)
+        terms = amended(
+            purse.terms, amendment, is_account=purse.id.is_account, version=change.number, since_ms=since_ms
+        )
         if terms == purse.terms:
             return
         require_open(purse)
-        action = "updated" if terms.status == purse.terms.status else _EVENTS[terms.status]
-        change.record(f"{purse.scope}.{action}", resource=resource, terms=terms)
+        change.event = _terms_event(change, purse, terms)
         add_terms(change.update(purse), purse, terms, change.number)
         change.bump_epoch()
 
@@ -86,9 +101,16 @@ async def amend(store: Store, account: str, resource: str | None, amendment: Ame
     return await describe(store, await read_purse(store, account, resource))
 
 
+def _terms_event(change: Change, purse: Purse, terms: Terms) -> events.TermsEvent:
+    new_status = None if terms.status == purse.terms.status else terms.status
+    if resource := purse.id.resource:
+        return _RESOURCE_EVENTS[new_status](**change.header, resource=resource, terms=terms)
+    return _ACCOUNT_EVENTS[new_status](**change.header, terms=terms)
+
+
 def require_open(purse: Purse) -> None:
     if purse.terms.status == "closed":
-        raise Conflict(f"{purse.scope} {purse.resource or purse.account!r} is closed, and closing is final")
+        raise Conflict(f"{purse.id.label} is closed, and closing is final")
 
 
 def has_same_terms(one: Terms, other: Terms) -> bool:
@@ -101,11 +123,9 @@ def has_same_terms(one: Terms, other: Terms) -> bool:
 async def describe(store: Store, purse: Purse) -> Json:
     """With every charge so far, whether or not settlement has applied it yet."""
     purse = await current(store, purse)
-    view: Json = {"account": purse.account}
-    if purse.resource is None:
+    view = names_view(purse.id)
+    if purse.id.is_account:
         view |= funds_view(purse) | {"low_balance_usd": plain(purse.terms.low_balance_usd)}
-    else:
-        view["resource"] = purse.resource
     return view | {
         "status": purse.terms.status,
         "limits": limits_view(purse),

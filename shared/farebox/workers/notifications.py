@@ -42,7 +42,7 @@ class _Notification:
     def entry(self, bus: str) -> Item:
         purse = self.crossing.purse
         detail = {"id": self.id, "stack": os.environ.get("FAREBOX_STACK"), "at": iso(self.at_ms)}
-        detail |= {"account": purse.account, "resource": purse.resource} | self.crossing.detail
+        detail |= {"account": purse.account, "resource": purse.id.resource} | self.crossing.detail
         return {"EventBusName": bus, "Source": SOURCE, "DetailType": self.crossing.type, "Detail": json.dumps(detail)}
 
 
@@ -50,7 +50,7 @@ async def announce(store: Store, records: Iterable[Item]) -> list[str]:
     """Returns the sequence numbers to deliver again."""
     if not (bus := os.environ.get("FAREBOX_EVENT_BUS")):
         return []
-    found = [(record["dynamodb"]["SequenceNumber"], *each) for record in records for each in _crossings_in(record)]
+    found = [each for record in records for each in _crossings_in(record)]
     try:
         by_id: dict[str, _Notification] = {}
         for number, crossing, at_ms in found:
@@ -67,7 +67,8 @@ async def announce(store: Store, records: Iterable[Item]) -> list[str]:
         return [found[0][0]]
 
 
-def _crossings_in(record: Item) -> list[tuple[Crossing, int]]:
+def _crossings_in(record: Item) -> list[tuple[str, Crossing, int]]:
+    """Each with the record's sequence number and time."""
     try:
         change = record["dynamodb"]
         if not ("OldImage" in change and "NewImage" in change and layout.is_purse(from_wire(change["Keys"]))):
@@ -75,16 +76,18 @@ def _crossings_in(record: Item) -> list[tuple[Crossing, int]]:
         # A rebuild applies the charges that ended while the purse was frozen, and they cross lines like any other.
         old, new = (Purse.from_item(from_wire(change[side]) | {"frozen": False}) for side in ("OldImage", "NewImage"))
         at_ms = int(change["ApproximateCreationDateTime"] * SECOND_MS)
-        return [(crossing, at_ms) for crossing in crossings(old, new, at_ms)]
-    except (AttributeError, Damaged, KeyError, TypeError, ValueError):
-        return []  # Settlement and `ledger verify` report damage, and no retry would mend it.
+        return [(change["SequenceNumber"], crossing, at_ms) for crossing in crossings(old, new, at_ms)]
+    except (ArithmeticError, AttributeError, Damaged, KeyError, TypeError, ValueError) as error:
+        details = {"cause": repr(error), "place": record.get("dynamodb", {}).get("Keys")}
+        log.error("a purse's image is unreadable, so any notification of it is dropped", extra=details)
+        return []  # No retry would mend it.
 
 
 async def _id_of(store: Store, crossing: Crossing) -> str:
     purse = crossing.purse
-    parts = [os.environ.get("FAREBOX_STACK"), crossing.type, purse.account, purse.resource, *crossing.line]
+    parts = [os.environ.get("FAREBOX_STACK"), crossing.type, purse.account, purse.id.resource, *crossing.line]
     if crossing.type in (BALANCE_LOW, BALANCE_EXHAUSTED):  # Each can happen once after each top-up.
-        top_ups = [event.number for event in await movements(store, purse.account) if (event.amount_usd or 0) > 0]
+        top_ups = [event.number for event in await movements(store, purse.account) if event.amount_usd > 0]
         parts.append(max((number for number in top_ups if number <= purse.last_change), default=0))
     return "ntf_" + hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 

@@ -8,7 +8,7 @@ from farebox.dynamo.protocol import ConditionFailed, Item, TableError
 from farebox.errors import Unavailable
 from farebox.ledger.ending import expire, is_overdue
 from farebox.ledger.rules import layout
-from farebox.ledger.rules.events import SETTLED
+from farebox.ledger.rules.events import Charge
 from farebox.ledger.rules.purse_updates import unmark_update
 from farebox.ledger.settlement import ended, settle
 from farebox.ledger.store import Store
@@ -38,26 +38,26 @@ async def sweep(store: Store) -> Sweep:
 
 
 async def _sweep_purse(store: Store, key: Item, result: Sweep) -> None:
-    account, resource = layout.purse_owner(key)
+    purse_id = layout.purse_owner(key)
     result.purses += 1
     try:
-        purse = await store.purse(account, resource)
+        purse = await store.purse_by_id(purse_id)
         if purse is None:
             return
-        finished = await ended(store, purse)
+        ends = await ended(store, purse)
         with suppress(TableError):  # Their stream records may be lost. Usage is no reason to hold up money, though.
-            await rollups.count(store, [event for event in finished if event.type == SETTLED])
-        purse = await settle(store, purse, finished)
+            await rollups.count(store, [end for end in ends if isinstance(end, Charge)])
+        purse = await settle(store, purse, ends)
         if abandoned := [hold_id for hold_id in purse.holds if is_overdue(store, hold_id)]:
             for hold_id in abandoned:
-                was_open = await expire(store, account, hold_id, purse.holds[hold_id])
-                result.expired += was_open
+                if await expire(store, purse.account, hold_id, purse.holds[hold_id]):
+                    result.expired += 1
             purse = await settle(store, purse, await ended(store, purse))
         if not purse.holds:
             with suppress(ConditionFailed):
                 await store.update(unmark_update(purse.key))
-        elif resource is None:
+        elif purse_id.is_account:
             result.open_holds += len(purse.holds)
     except (TableError, Unavailable, ValueError) as error:
         result.failures += 1
-        log.error("a purse was not swept", extra={"account": account, "cause": str(error)})
+        log.error("a purse was not swept", extra={"account": purse_id.account, "cause": str(error)})

@@ -14,6 +14,7 @@ class Account:
         self.holds = {}
         self.keys = {}
         self.movements = {}
+        self.charged_ids = []
         self.epochs = set()
         self.changes = 0
         self.is_damaged = False  # Or stopped. Until it is rebuilt, its State proves nothing.
@@ -42,11 +43,26 @@ class Account:
             book.set_terms(item["terms"]["M"], self.changes)
         if "key" in item:
             self.keys[text(item, "key_id")] = Key(item["key"]["M"])
+        if text(item, "type") == "credit.refunded":
+            self._add_refund(item)
         if reference := text(item, "reference"):
             if reference in self.movements:
                 self._fail("changes apply once", f"{self.name} has {reference} twice")
             self.movements[reference] = nanos(item, "amount_usd")
             self.books[None].gauges["credit"].amount += self.movements[reference]
+
+    def _add_refund(self, item):
+        hold = self.hold(text(item, "generation_id").removeprefix("gen_"))
+        if hold.is_refunded:
+            self._fail("refunded at most once", f"{hold.id} has two refunds")
+        if not hold.charge or nanos(item, "amount_usd") != hold.charge.nanos:
+            self._fail("a refund is its charge", f"{hold.id} was refunded what it was not charged")
+        hold.is_refunded = True
+        self._counts[f"refund.{hold.charge.type}"] += 1
+        for book in (self.books[resource] for resource in hold.versions):
+            if hold.id in book.holds and not (hold.late or self.is_damaged):
+                self._fail("a refund is its charge", f"{book.name} gave back {hold.id} before it had taken it")
+            book.charge(hold, hold.charge, sign=-1)
 
     def _add_end(self, hold, end):
         request = hold.request
@@ -66,6 +82,7 @@ class Account:
             if end.nanos != due:
                 self._fail("charged the right amount", f"{hold.id} was charged {end.nanos}, and {due} was due")
             self._auditor.charged(hold)
+            self.charged_ids.append(hold.id)
         elif end.type == "hold.expired" and request and not request.is_logged:
             age_ms = self._auditor.now_ms() - (hold.made_ms - request.process.skew_ms)
             if age_ms < LONGEST_MS:

@@ -130,6 +130,14 @@ class Auditor:
         if self._accounts[account].movements.get(reference) != nanos:
             self.fail("changes apply once", f"{reference} was confirmed to {account}, but is not in the Ledger")
 
+    def charged_ids(self, account):
+        return self._accounts[account].charged_ids
+
+    def refunded(self, account, hold_id, usd):
+        hold = self._accounts[account].holds[hold_id]
+        if not hold.is_refunded or usd.scaleb(9) != hold.charge.nanos:
+            self.fail("changes apply once", f"a refund of {hold_id} was confirmed, but is not in the Ledger")
+
     def revoked(self, account, key_id):
         if not self._accounts[account].keys[key_id].is_revoked:
             self.fail("changes apply once", f"the revocation of {key_id} was confirmed, but is not in the Ledger")

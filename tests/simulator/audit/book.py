@@ -46,10 +46,10 @@ class Book:
             gauge = self.gauges[gauge.name] = before.get(gauge.name, gauge)
             gauge.amount = nanos(limit, "amount") if gauge.is_money else number(limit, "amount")
 
-    def charge(self, hold, end):
+    def charge(self, hold, end, sign=1):
         for gauge in self.gauges.values():
             if gauge.counts(end, hold.versions[self.resource]):
-                gauge.used[window(gauge.period, end.at_ms)] += end.nanos
+                gauge.used[window(gauge.period, end.at_ms)] += sign * end.nanos
 
     def give_back(self, hold):
         del self.holds[hold.id]
@@ -150,7 +150,7 @@ class Book:
             if gauge.is_money:
                 gauge.used = Counter()
         for hold in holds.values():
-            if hold.charge and self.resource in hold.versions:
+            if hold.charge and not hold.is_refunded and self.resource in hold.versions:
                 self.charge(hold, hold.charge)
         self.compare()
 

@@ -46,6 +46,7 @@ class Hold:
     ticks: dict = field(default_factory=dict)
     end: End | None = None
     late: End | None = None
+    is_refunded: bool = False
 
     @property
     def made_ms(self):

@@ -8,6 +8,7 @@ from farebox.gateway.http.exchange import Exchange
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.services import Services
 from farebox.ledger.changes import read_purse
+from farebox.ledger.refunds import read_refund
 from farebox.ledger.settlement import current
 from farebox.ledger.usage.reports import Dimension, usage_report, usage_totals
 from farebox.ledger.views import funds_view, generation_events, limits_view, receipt_view
@@ -27,10 +28,12 @@ async def show_credits(services: Services, exchange: Exchange) -> None:
 
 async def show_generation(services: Services, exchange: Exchange, generation_id: str) -> None:
     caller = await authenticate(services, exchange)
-    events = await generation_events(services.store, caller.account.account, generation_id)
+    events = await generation_events(services.store, caller.account_name, generation_id)
     if not any(event.resource == caller.key.resource for event in events):
         raise Refusal("not_found", "There is no such generation for this key. Its id is in the response's headers.")
-    await exchange.respond_json(receipt_view(events[-1]))
+    latest = events[-1]
+    refund = await read_refund(services.store, latest.account, latest.generation_id)
+    await exchange.respond_json(receipt_view(latest, refund))
 
 
 async def show_usage(services: Services, exchange: Exchange) -> None:
@@ -43,7 +46,7 @@ async def show_usage(services: Services, exchange: Exchange) -> None:
     since, until = _day(query, "since"), _day(query, "until")
     if since and until and since > until:
         raise Refusal(None, "`until` is before `since`.", "until")
-    totals = await usage_totals(services.store, caller.account.account, caller.key.resource, since, until)
+    totals = await usage_totals(services.store, caller.account_name, caller.key.resource, since, until)
     await exchange.respond_json({"object": "usage"} | usage_report(totals, cast(list[Dimension], by), retail=True))
 
 

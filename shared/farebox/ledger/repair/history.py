@@ -1,30 +1,49 @@
 """One account's events, folded into what State should hold. Verify compares with this, and rebuild writes it."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from farebox.dynamo.protocol import Item
-from farebox.errors import NotFound
 from farebox.ledger.rules import events, layout
 from farebox.ledger.rules.clock import id_ms, window_start
-from farebox.ledger.rules.events import Event, Stamp
-from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.events import Stamp
+from farebox.ledger.rules.purse import Meter, Purse
+from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.rules.terms import DEFAULT_RESOURCE, Terms
 from farebox.ledger.store import Store
 from farebox.ledger.usage import rollups
-from farebox.money import dollars, to_nanos
+from farebox.money import dollars
 
-Place = tuple[str, str]
+Place = tuple[str, str]  # A State item's `pk` and `sk`.
 
 
-class Charge(NamedTuple):
-    id: str
+def place_of(item: Item) -> Place:
+    return item["pk"], item["sk"]
+
+
+class Debit(NamedTuple):
+    """A charge, as it falls on one purse."""
+
+    hold_id: str
     at_ms: int
     nanos: int
     stamp: Stamp
     change_number: int  # 0 unless it was settled late.
+
+
+class Admission(NamedTuple):
+    began_ms: int
+    stamp: Stamp
+
+
+@dataclass
+class PurseHistory:
+    terms: dict[int, Terms] = field(default_factory=dict)  # By the number of the change that set them.
+    debits: list[Debit] = field(default_factory=list)
+    admissions: list[Admission] = field(default_factory=list)
+    last_hold_number: int = 0
 
 
 @dataclass
@@ -33,91 +52,132 @@ class History:
     event_count: int = 0
     faults: list[str] = field(default_factory=list)
     change_numbers: list[int] = field(default_factory=list)
-    last_hold_number: int = 0
-    open_holds: dict[str, Event] = field(default_factory=dict)  # Placed, with no end event.
+    open_holds: dict[str, events.HoldPlaced] = field(default_factory=dict)  # Those with no end event, by id.
     usage: rollups.Totals = field(default_factory=dict)
-    amounts: list[tuple[int, int]] = field(default_factory=list)  # Grants and adjustments, by change number.
-    # Each of these is by resource, with None for the account.
-    terms: dict[str | None, dict[int, Terms]] = field(default_factory=lambda: defaultdict(dict))
-    charges: dict[str | None, list[Charge]] = field(default_factory=lambda: defaultdict(list))
-    # Each admitted request's time, and the version of the terms that it was counted under.
-    admissions: dict[str | None, list[tuple[int, int]]] = field(default_factory=lambda: defaultdict(list))
+    payments: list[events.CreditEvent] = field(default_factory=list)  # Grants and adjustments.
+    refunds: dict[str, events.CreditRefunded] = field(default_factory=dict)  # By hold id.
+    purses: dict[PurseId, PurseHistory] = field(default_factory=lambda: defaultdict(PurseHistory))
+    # Each version of State's other items, by the number of the change that wrote it.
     records: dict[Place, dict[int, Item]] = field(default_factory=lambda: defaultdict(dict))
 
-    def add(self, event: Event) -> None:
-        """Events must come in the table's order."""
-        if event.number:
-            self.change_numbers.append(event.number)
-        if stamp := event.purses.get("account"):
-            self.last_hold_number = max(self.last_hold_number, stamp.number)
-        if event.type == events.PLACED:
-            self.open_holds[event.id] = event
-        elif event.type in events.END_TYPES:
-            self.open_holds.pop(event.id, None)
-            for scope, stamp in event.purses.items() if event.reason != events.NOT_ADMITTED else ():
-                owner = event.resource if scope == "resource" else None
-                self.admissions[owner].append((id_ms(event.id), stamp.version))
-        if event.type in events.CHARGE_TYPES:
-            self._add_charge(event)
-        if event.terms:
-            self.terms[event.resource][event.number] = event.terms
-        if event.type == "account.created":
-            self.terms[DEFAULT_RESOURCE][event.number] = Terms()
-        if event.amount_usd is not None:
-            self.amounts.append((event.number, to_nanos(event.amount_usd)))
-        for record in layout.records_of(event):
-            self.records[record["pk"], record["sk"]][event.number] = record
+    @property
+    def purse_ids(self) -> list[PurseId]:
+        return [purse_id for purse_id, past in self.purses.items() if past.terms]
 
-    def _add_charge(self, event: Event) -> None:
-        assert event.bill and event.hold_usd is not None
-        due = events.charge_of(event.bill, event.hold_usd, estimated=bool(event.estimated))
-        if due != event.charge_nanos:
-            charged = dollars(event.charge_nanos)
-            self.faults.append(
-                f"{event.generation_id} is charged {charged}, but its counts and rates give {dollars(due)}"
-            )
-        rollups.add_to(self.usage, event)
-        for scope, stamp in event.purses.items():
-            charge = Charge(event.id, event.at_ms, event.charge_nanos, stamp, event.number)
-            self.charges[event.resource if scope == "resource" else None].append(charge)
+    def add(self, event: events.Event) -> None:
+        """Events must come in the table's order."""
+        if isinstance(event, events.Numbered):
+            self.change_numbers.append(event.number)
+            for record in layout.records_of(event):
+                self.records[place_of(record)][event.number] = record
+        match event:
+            case events.AccountCreated():
+                self.purses[event.purse_id].terms[event.number] = event.terms
+                self.purses[PurseId(event.account, DEFAULT_RESOURCE)].terms[event.number] = Terms()
+            case events.TermsEvent():
+                self.purses[event.purse_id].terms[event.number] = event.terms
+            case events.CreditGranted() | events.CreditAdjusted():
+                self.payments.append(event)
+            case events.CreditRefunded():
+                self._add_refund(event)
+            case events.HoldPlaced():
+                self._add_stamps(event)
+                self.open_holds[event.id] = event
+            case events.GenerationSettled():
+                self._add_end(event, was_admitted=True)
+                self._add_charge(event, change_number=0)
+            case events.HoldReleased():
+                self._add_end(event, was_admitted=event.reason != events.NOT_ADMITTED)
+            case events.HoldExpired():
+                self._add_end(event, was_admitted=True)
+            case events.GenerationSettledLate():
+                self._add_stamps(event)
+                self._add_charge(event, change_number=event.number)
+            case events.KeyEvent() | events.RebuildStarted():
+                pass  # They change no purse.
+            case _:
+                assert_never(event)
+
+    def _add_stamps(self, event: events.GenerationEvent) -> None:
+        for purse_id, stamp in event.stamps.items():
+            past = self.purses[purse_id]
+            past.last_hold_number = max(past.last_hold_number, stamp.number)
+
+    def _add_end(self, end: events.End, *, was_admitted: bool) -> None:
+        self._add_stamps(end)
+        self.open_holds.pop(end.id, None)
+        if was_admitted:
+            for purse_id, stamp in end.stamps.items():
+                self.purses[purse_id].admissions.append(Admission(id_ms(end.id), stamp))
+
+    def _add_charge(self, charge: events.Charge, change_number: int) -> None:
+        if charge.due_nanos != charge.charge_nanos:
+            charged, due = dollars(charge.charge_nanos), dollars(charge.due_nanos)
+            self.faults.append(f"{charge.generation_id} is charged {charged}, but its counts and rates give {due}")
+        rollups.add_to(self.usage, charge)
+        for purse_id, stamp in charge.stamps.items():
+            debit = Debit(charge.id, charge.at_ms, charge.charge_nanos, stamp, change_number)
+            self.purses[purse_id].debits.append(debit)
+
+    def _add_refund(self, refund: events.CreditRefunded) -> None:
+        hold_id = refund.generation_id.removeprefix(events.GENERATION_PREFIX)
+        if hold_id in self.refunds:
+            self.faults.append(f"{refund.generation_id} is refunded twice")
+        self.refunds[hold_id] = refund
+
+    def wrong_refunds(self, last_change: int) -> Iterator[str]:
+        """A later refund cannot be judged: its charge may have landed in a page that had been read already."""
+        charged = {debit.hold_id: debit.nanos for debit in self.purses[PurseId(self.account)].debits}
+        for hold_id, refund in self.refunds.items():
+            if refund.number <= last_change and refund.amount_nanos != charged.get(hold_id):
+                yield f"{refund.generation_id} is refunded {dollars(refund.amount_nanos)}, which is not its charge"
 
     def purse(
-        self,
-        resource: str | None,
-        last_change: int,
-        is_applied: Callable[[Charge], bool],
-        windows_ms: Callable[[str], int],
+        self, purse_id: PurseId, last_change: int, is_applied: Callable[[Debit], bool], windows_ms: dict[str, int]
     ) -> Purse | None:
-        """The purse after change `last_change` with no open hold, each meter in the window that has the given time."""
-        version = max((number for number in self.terms[resource] if number <= last_change), default=None)
+        """The purse after change `last_change`, with no open hold. None if it did not exist then.
+
+        A hold rolls a meter's window and leaves no word of that in the Ledger, so `windows_ms` may say, by a
+        limit's name, how far its meter has come.
+        """
+        past = self.purses[purse_id]
+        version = max((number for number in past.terms if number <= last_change), default=None)
         if version is None:
             return None
-        purse = Purse.opened(self.account, resource, self.terms[resource][version], version)
-        if resource is None:
-            purse.credit.left = sum(nanos for number, nanos in self.amounts if number <= last_change)
-        charges = [charge for charge in self.charges[resource] if is_applied(charge)]
-        purse.last_charge_ms = max((charge.at_ms for charge in charges if charge.nanos), default=0)
-        for meter in purse.meters:
-            if meter.is_money:
-                # A charge rolls its meter, so the window is never behind one that has been applied.
-                latest_ms = max(windows_ms(meter.limit.name), _latest_counted_ms(charges, meter.limit.since_version))
-                meter.window_ms = window_start(meter.limit.period, latest_ms) if latest_ms else 0
-                meter.left -= sum(charge.nanos for charge in charges if meter.counts(charge.at_ms, charge.stamp))
-                meter.room = meter.left
-            elif times_ms := [ms for ms, version in self.admissions[resource] if version >= meter.limit.since_version]:
-                meter.window_ms = window_start(meter.limit.period, max(times_ms))
-                meter.room -= sum(ms >= meter.window_ms for ms in times_ms)
+        purse = Purse.unused(purse_id, past.terms[version], version)
+        if purse_id.is_account:
+            purse.credit.left = sum(payment.amount_nanos for payment in self.payments if payment.number <= last_change)
+        debits = [debit for debit in past.debits if debit.nanos and is_applied(debit)]
+        refunded = {hold_id for hold_id, refund in self.refunds.items() if refund.number <= last_change}
+        standing = [debit for debit in debits if debit.hold_id not in refunded]
+        purse.last_charge_ms = max((debit.at_ms for debit in debits), default=0)
+        for meter in purse.money_meters:
+            _move_window(meter, debits, windows_ms.get(meter.limit.name, 0))
+            meter.left -= sum(debit.nanos for debit in standing if meter.counts(debit.at_ms, debit.stamp))
+            meter.room = meter.left
+        for meter in purse.request_meters:
+            _count_requests(meter, past.admissions)
         return purse
 
     def record(self, place: Place, last_change: int) -> Item | None:
+        """The item as it stood after change `last_change`."""
         versions = self.records.get(place, {})
         return versions.get(max((number for number in versions if number <= last_change), default=0))
 
 
-def _latest_counted_ms(charges: list[Charge], since_version: int) -> int:
-    return max(
-        (charge.at_ms for charge in charges if charge.nanos and charge.stamp.version >= since_version), default=0
-    )
+def _move_window(meter: Meter, debits: list[Debit], not_before_ms: int) -> None:
+    """A charge rolls its meter, so the window is never behind one that has been applied."""
+    times_ms = [debit.at_ms for debit in debits if debit.stamp.version >= meter.limit.since_version]
+    if latest_ms := max([not_before_ms, *times_ms]):
+        meter.window_ms = window_start(meter.limit.period, latest_ms)
+
+
+def _count_requests(meter: Meter, admissions: list[Admission]) -> None:
+    """Put the meter in the window of its latest request."""
+    times_ms = [began_ms for began_ms, stamp in admissions if stamp.version >= meter.limit.since_version]
+    if times_ms:
+        meter.window_ms = window_start(meter.limit.period, max(times_ms))
+        meter.room -= len([began_ms for began_ms in times_ms if began_ms >= meter.window_ms])
 
 
 async def read_history(store: Store, account: str) -> History:
@@ -129,49 +189,3 @@ async def read_history(store: Store, account: str) -> History:
         except (ValueError, ArithmeticError) as error:
             history.faults.append(f"entry {item['entry']} is not a readable event: {error}")
     return history
-
-
-async def has_events(store: Store, account: str) -> bool:
-    return await anext(store.query(store.ledger, account, page_size=1), None) is not None
-
-
-class Survey(NamedTuple):
-    """The accounts, and the places of the key items and usage rows that claim to be each one's."""
-
-    accounts: list[str]
-    keys: dict[str, list[Item]]
-    usage: dict[str, list[Item]]
-
-
-async def survey(store: Store, only: str | None = None) -> Survey:
-    """Every account that either table knows of, or `only` that one. Scans State, and without `only` the Ledger."""
-    accounts = set()
-    keys, usage = defaultdict(list), defaultdict(list)
-    async for item in store.scan(store.state, "pk", "sk", "account"):
-        place = {"pk": item["pk"], "sk": item["sk"]}
-        if item["pk"].startswith(layout.ACCOUNT_PREFIX):
-            accounts.add(item["pk"].removeprefix(layout.ACCOUNT_PREFIX))
-        elif item["pk"] == layout.DIRECTORY:
-            accounts.add(item["sk"])
-        elif item["pk"].startswith(layout.KEY_PREFIX):
-            keys[str(item.get("account") or item["pk"])].append(place)
-        elif item["pk"].startswith(rollups.ROW_PREFIX):
-            usage[rollups.account_of(item)].append(place)
-    accounts |= keys.keys()
-    if only is None:
-        accounts |= {item["account"] async for item in store.scan(store.ledger, "account")}
-    elif only in accounts or await has_events(store, only):
-        accounts = {only}
-    else:
-        raise NotFound(f"there is no account {only!r} in either table")
-    return Survey(sorted(accounts), keys, usage)
-
-
-async def read_state(store: Store, account: str, key_items: list[Item]) -> dict[Place, Item]:
-    """Everything in State that is this account's, usage aside."""
-    items = [item async for item in store.state_items(layout.partition(account))]
-    key_ids = {item["sk"] for item in items if item["sk"].startswith(layout.KEY_PREFIX)}
-    key_ids |= {item["pk"] for item in key_items}
-    elsewhere = [layout.key_record_key(key_id.removeprefix(layout.KEY_PREFIX)) for key_id in sorted(key_ids)]
-    items += await store.get_many(store.state, [layout.directory_key(account), *elsewhere])
-    return {(item["pk"], item["sk"]): item for item in items}

@@ -10,15 +10,16 @@ from farebox.concurrency import gather_bounded
 from farebox.dynamo.expressions import Update
 from farebox.dynamo.protocol import Busy, ConditionFailed, Item
 from farebox.errors import Conflict
-from farebox.ledger.changes import blank_event
 from farebox.ledger.ending import expire, is_overdue
-from farebox.ledger.repair.history import History, read_history, read_state
+from farebox.ledger.repair.history import History, place_of, read_history
+from farebox.ledger.repair.survey import read_state
 from farebox.ledger.rules import events, layout
 from farebox.ledger.rules.clock import HOLD_LIFETIME_MS, id_floor, id_ms
+from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.rules.purse_updates import ANNOUNCEMENT
 from farebox.ledger.store import ATTEMPTS, Store
 from farebox.ledger.usage import rollups
-from farebox.money import to_nanos
 
 _LONGEST_POLL_SECONDS = 10
 _LEAST_EPOCH = 2**60  # Of a rebuilt account. Counting changes never gets there.
@@ -30,21 +31,21 @@ class Stopped:
     """An account that admits nothing and takes no change."""
 
     account: str
-    marker: events.Event
+    marker: events.RebuildStarted
     holds: dict[str, int] = field(default_factory=dict)
 
     @property
     def guard(self) -> Update:
         """On each write of this rebuild, so that one that is resent or lands late cannot undo live traffic."""
-        guard = Update(layout.purse_key(self.account))
+        guard = Update(layout.purse_key(PurseId(self.account)))
         guard.require("frozen", "=", self.marker.id)
         return guard
 
 
 async def stop(store: Store, account: str) -> Stopped:
     """Safe to repeat, so a rebuild that was cut short is finished by the next."""
-    key = layout.purse_key(account)
-    marker = blank_event(store, account, store.new_id(), 0).but(type=events.REBUILD_STARTED)
+    key = layout.purse_key(PurseId(account))
+    marker = events.RebuildStarted(**events.header(account, store.new_id(), events.CHANGE_SLOT, store.now_ms()))
     for _ in range(ATTEMPTS):
         item = await store.get(store.state, key) or {}
         if item.get("frozen") == marker.id:
@@ -94,29 +95,24 @@ async def restore(store: Store, stopped: Stopped, key_items: list[Item], usage_i
     """Write the account's State anew and start it again. `key_items` and `usage_items` are what a scan found."""
     account = stopped.account
     history = await read_history(store, account)
-    abandoned = stopped.holds | {
-        name: to_nanos(placed.hold_usd or Decimal(0)) for name, placed in history.open_holds.items()
-    }
+    abandoned = stopped.holds | {name: placed.hold_nanos for name, placed in history.open_holds.items()}
     written = await gather_bounded(expire(store, account, name, nanos) for name, nanos in abandoned.items())
     if not all(written):  # Some had ended, perhaps since the history was read.
         history = await read_history(store, account)
 
     last_change = max(history.change_numbers, default=0)
     items = {place: item for place in history.records if (item := history.record(place, last_change))}
-    for resource in list(history.terms):
-        purse = history.purse(resource, last_change, lambda _: True, lambda _: _latest_charge_ms(history, resource))  # noqa: B023
-        assert purse
-        numbers = [charge.stamp.number for charge in history.charges[resource]]
-        purse.hold_count = history.last_hold_number if resource is None else max(numbers, default=0)
-        purse.last_change = last_change
+    history.faults += history.wrong_refunds(last_change)
+    for purse_id in history.purse_ids:
+        purse = _rebuilt_purse(history, purse_id, last_change)
         purse.epoch = _LEAST_EPOCH + store.random.getrandbits(60)  # One that no gateway can have cached.
-        items[purse.key["pk"], purse.key["sk"]] = purse.to_item()
+        items[place_of(purse.key)] = purse.to_item()
 
     # With every marker in place first, no redelivery can add to a row that is being replaced.
-    await store.write_state(rollups.marker(charge.id) for charge in history.charges[None])
-    items |= {(row.key["pk"], row.key["sk"]): row.item(figures) for row, figures in history.usage.items()}
-    existing = {(item["pk"], item["sk"]): item for item in usage_items} | await read_state(store, account, key_items)
-    head_place = layout.partition(account), layout.purse_key(account)["sk"]
+    await store.write_state(rollups.marker(debit.hold_id) for debit in history.purses[PurseId(account)].debits)
+    items |= {place_of(row.key): row.item(figures) for row, figures in history.usage.items()}
+    existing = {place_of(item): item for item in usage_items} | await read_state(store, account, key_items)
+    head_place = place_of(stopped.guard.key)
     strays = [item for place, item in existing.items() if place not in items and place != head_place]
     head = items.pop(head_place, None)
     try:
@@ -133,11 +129,12 @@ async def restore(store: Store, stopped: Stopped, key_items: list[Item], usage_i
 async def recount_usage(store: Store, account: str) -> int:
     """Add the charges whose stream records were lost to the rollups. This much is safe beside traffic."""
     added = 0
-    batch = []
+    batch: list[events.Charge] = []
     async for item in store.query(store.ledger, account):
         if item.get("type") in events.CHARGE_TYPES:
             try:
-                batch.append(events.from_item(item))
+                if isinstance(event := events.from_item(item), events.Charge):
+                    batch.append(event)
             except ValueError as error:
                 raise Conflict(f"entry {item['entry']} of {account!r} is not a readable event: {error}") from None
         if len(batch) == _RECOUNT_BATCH:
@@ -146,8 +143,16 @@ async def recount_usage(store: Store, account: str) -> int:
     return added + await rollups.count(store, batch)
 
 
-def _latest_charge_ms(history: History, resource: str | None) -> int:
-    return max((charge.at_ms for charge in history.charges[resource] if charge.nanos), default=0)
+def _rebuilt_purse(history: History, purse_id: PurseId, last_change: int) -> Purse:
+    """With every charge applied, and every money meter in the window of the latest."""
+    past = history.purses[purse_id]
+    latest_ms = max((debit.at_ms for debit in past.debits if debit.nanos), default=0)
+    windows_ms = {limit.name: latest_ms for terms in past.terms.values() for limit in terms.limits}
+    purse = history.purse(purse_id, last_change, lambda debit: True, windows_ms)
+    assert purse
+    purse.hold_count = past.last_hold_number
+    purse.last_change = last_change
+    return purse
 
 
 def _is_hold(name: str, nanos: object) -> bool:

@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from farebox.concurrency import gather_bounded
 from farebox.dynamo.protocol import Item
 from farebox.errors import NotFound, Unavailable
-from farebox.ledger.repair.history import Charge, History, Place, read_history, read_state
+from farebox.ledger.repair.history import Debit, History, Place, place_of, read_history
+from farebox.ledger.repair.survey import read_state
 from farebox.ledger.rules import layout
 from farebox.ledger.rules.clock import DAY_MS, iso
 from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.store import Store
 from farebox.ledger.usage import rollups
-from farebox.money import dollars, to_nanos
+from farebox.money import dollars
 
 # A stream keeps a record for a day, so a day's usage may still be arriving for that long after it ends.
 _USAGE_IS_FINAL_MS = 2 * DAY_MS
@@ -30,17 +32,17 @@ class Verdict:
 
 
 async def verify_account(store: Store, account: str, key_items: list[Item] | None = None) -> Verdict:
-    head = await store.get(store.state, layout.purse_key(account)) or {}
+    head = await store.get(store.state, layout.purse_key(PurseId(account))) or {}
     state = await read_state(store, account, key_items or [])
     history = await read_history(store, account)
     if not (state or history.event_count):
         raise NotFound(f"there is no account {account!r}: see `farebox account list`")
     last_change = _last_change(head) if head else max(history.change_numbers, default=0)
 
-    differences = list(history.faults)
+    differences = [*history.faults, *history.wrong_refunds(last_change)]
     if sorted(number for number in history.change_numbers if number <= last_change) != list(range(1, last_change + 1)):
         differences.append(f"the Ledger does not have each of changes 1 to {last_change} once")
-    purse_places = {tuple(layout.purse_key(account, resource).values()) for resource in history.terms}
+    purse_places = {place_of(layout.purse_key(purse_id)) for purse_id in history.purse_ids}
     for place in sorted(purse_places | history.records.keys() | state.keys()):
         item = state.get(place)
         horizon = max(last_change, _last_change(item or {}))
@@ -54,15 +56,16 @@ async def verify_account(store: Store, account: str, key_items: list[Item] | Non
 
 
 async def _compare_purse(store: Store, history: History, key: Item, item: Item | None, horizon: int) -> list[str]:
-    resource = layout.purse_owner(key)[1]
-    name = "the account" if resource is None else f"resource {resource!r}"
+    purse_id = layout.purse_owner(key)
+    name = "the account" if purse_id.is_account else purse_id.label
     if item is None:
-        return [f"{name} is missing from State"] if any(number <= horizon for number in history.terms[resource]) else []
+        was_created = any(number <= horizon for number in history.purses[purse_id].terms)
+        return [f"{name} is missing from State"] if was_created else []
     try:
         actual = Purse.from_item(item)
         differences = list(_purse_differences(history, actual, horizon))
         # Whatever was passed over as newer than the first read must be in a second one.
-        if _is_behind(history, actual) and _is_behind(history, await store.purse(history.account, resource) or actual):
+        if _is_behind(history, actual) and _is_behind(history, await store.purse_by_id(purse_id) or actual):
             differences.append("it is older than the Ledger")
     except Unavailable as error:
         return [str(error)]
@@ -70,13 +73,13 @@ async def _compare_purse(store: Store, history: History, key: Item, item: Item |
 
 
 def _purse_differences(history: History, actual: Purse, horizon: int) -> Iterator[str]:
-    def is_applied(charge: Charge) -> bool:
-        if charge.change_number:
-            return charge.change_number <= actual.last_change
-        return charge.stamp.number <= actual.hold_count and charge.id not in actual.holds
+    def is_applied(debit: Debit) -> bool:
+        if debit.change_number:
+            return debit.change_number <= actual.last_change
+        return debit.stamp.number <= actual.hold_count and debit.hold_id not in actual.holds
 
-    windows = {meter.limit.name: meter.window_ms for meter in actual.meters}
-    expected = history.purse(actual.resource, horizon, is_applied, lambda name: windows.get(name, 0))
+    windows_ms = {meter.limit.name: meter.window_ms for meter in actual.meters}
+    expected = history.purse(actual.id, horizon, is_applied, windows_ms)
     if expected is None or (expected.terms, expected.version) != (actual.terms, actual.version):
         yield "its status or limits differ from its events"
         return
@@ -91,17 +94,16 @@ def _purse_differences(history: History, actual: Purse, horizon: int) -> Iterato
             yield f"{label} has {dollars(has.left)} left, but its events give {dollars(should.left)}"
         elif has.is_money and has.room != should.left - held:
             yield f"{label} has {dollars(has.room)} available, but its events give {dollars(should.left - held)}"
-    if actual.resource is None:
-        for hold_id, placed in history.open_holds.items():
-            is_due = "account" in placed.purses and placed.purses["account"].number <= actual.hold_count
-            if is_due and placed.hold_usd is not None and actual.holds.get(hold_id) != to_nanos(placed.hold_usd):
-                yield f"the open hold of {placed.generation_id} is missing or altered"
+    for hold_id, placed in history.open_holds.items():
+        stamp = placed.stamps.get(actual.id)
+        if stamp and stamp.number <= actual.hold_count and actual.holds.get(hold_id) != placed.hold_nanos:
+            yield f"the open hold of {placed.generation_id} is missing or altered"
 
 
 def _is_behind(history: History, purse: Purse) -> bool:
-    charges = history.charges[purse.resource]
-    changes = history.change_numbers if purse.resource is None else [charge.change_number for charge in charges]
-    holds = [charge.stamp.number for charge in charges if not charge.change_number]
+    debits = history.purses[purse.id].debits
+    changes = history.change_numbers if purse.id.is_account else [debit.change_number for debit in debits]
+    holds = [debit.stamp.number for debit in debits if not debit.change_number]
     return max(changes, default=0) > purse.last_change or max(holds, default=0) > purse.hold_count
 
 

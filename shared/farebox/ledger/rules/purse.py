@@ -4,12 +4,14 @@ Credit, budgets, spend caps and request rates are all meters: an amount, an opti
 - `left` is the amount less the window's charges. `room` is `left` less the open holds.
 - A window rolls lazily and only forward, to the amount less the open holds.
 - A charge counts in the window of its event's time. The hold always returns in full.
+- A refund goes back to each meter that still counts its charge.
 - A request meter has only `room`, and its unit comes back only if the request was never admitted.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from typing import assert_never
 
 import msgspec
 
@@ -17,7 +19,18 @@ from farebox.dynamo.protocol import Item
 from farebox.errors import Unavailable
 from farebox.ledger.rules import layout
 from farebox.ledger.rules.clock import id_ms, window_end, window_start
-from farebox.ledger.rules.events import NOT_ADMITTED, Event, Scope, Stamp, to_item
+from farebox.ledger.rules.events import (
+    NOT_ADMITTED,
+    Charge,
+    End,
+    GenerationSettled,
+    GenerationSettledLate,
+    HoldExpired,
+    HoldReleased,
+    Stamp,
+    to_item,
+)
+from farebox.ledger.rules.purse_id import PurseId, Scope
 from farebox.ledger.rules.terms import CREDIT, Limit, Terms
 from farebox.money import to_nanos
 
@@ -52,10 +65,12 @@ class Meter:
         return window_end(self.limit.period, self.window_ms) if self.limit.period else None
 
     def rolled(self, ms: int, held: int) -> "Meter":
+        """A copy that is in the window of `ms`, unless it is in a later one already."""
         start_ms = window_start(self.limit.period, ms)
         if start_ms <= self.window_ms:
             return replace(self)
-        return Meter(self.limit, self.amount - held * self.is_money, self.amount, start_ms)
+        room = self.amount - held if self.is_money else self.amount
+        return Meter(self.limit, room, self.amount, start_ms)
 
     def counts(self, at_ms: int, stamp: Stamp | None) -> bool:
         """Whether a charge belongs to this meter's present window. The answer never depends on when it is applied."""
@@ -63,29 +78,37 @@ class Meter:
         has_begun = at_ms >= limit.since_ms or (stamp is not None and stamp.version >= limit.since_version)
         return has_begun and window_start(limit.period, at_ms) == self.window_ms
 
+    def counted_request(self, began_ms: int, stamp: Stamp) -> bool:
+        """Whether a request took a unit from this meter's present window."""
+        was_in_force = stamp.version >= self.limit.since_version
+        return was_in_force and window_start(self.limit.period, began_ms) == self.window_ms
+
 
 @dataclass(slots=True)
 class Purse:
-    account: str
-    resource: str | None
+    id: PurseId
     terms: Terms
     version: int  # The number of the change that set these terms.
     meters: list[Meter]
-    holds: dict[str, int]
-    held: int = 0
-    hold_count: int = 0
+    holds: dict[str, int]  # Each open hold's nanodollars, by id.
+    held: int = 0  # Their sum.
+    hold_count: int = 0  # How many holds it has ever taken, which numbers them.
     last_change: int = 0
     last_charge_ms: int = 0
     epoch: int = 0
-    is_marked: bool = False
+    is_marked: bool = False  # Whether the sweeper's index lists it.
 
     @property
-    def key(self) -> Item:
-        return layout.purse_key(self.account, self.resource)
+    def account(self) -> str:
+        return self.id.account
 
     @property
     def scope(self) -> Scope:
-        return "account" if self.resource is None else "resource"
+        return self.id.scope
+
+    @property
+    def key(self) -> Item:
+        return layout.purse_key(self.id)
 
     @property
     def overdraft(self) -> int:
@@ -93,29 +116,65 @@ class Purse:
 
     @property
     def credit(self) -> Meter:
+        """Only the account's purse has it."""
         return self.meters[0]
+
+    @property
+    def money_meters(self) -> list[Meter]:
+        return [meter for meter in self.meters if meter.is_money]
+
+    @property
+    def request_meters(self) -> list[Meter]:
+        return [meter for meter in self.meters if not meter.is_money]
+
+    def meters_counting(self, charge: Charge) -> list[Meter]:
+        at_ms, stamp = charge.at_ms, charge.stamps.get(self.id)
+        return [meter for meter in self.money_meters if meter.counts(at_ms, stamp)]
 
     def at(self, ms: int) -> "Purse":
         return replace(self, meters=[meter.rolled(ms, self.held) for meter in self.meters])
 
-    def settled(self, events: Iterable[Event]) -> "Purse":
-        """The purse once these events have returned their holds, if it has them, and made their charges."""
+    def settled(self, events: Iterable[End | GenerationSettledLate]) -> "Purse":
+        """A copy with these events applied."""
         after = replace(self, holds=dict(self.holds), meters=[replace(meter) for meter in self.meters])
         for event in events:
-            charge, at_ms, stamp = event.charge_nanos, event.at_ms, event.purses.get(self.scope)
-            if charge:
-                after.meters = [meter.rolled(at_ms, after.held) if meter.is_money else meter for meter in after.meters]
-                after.last_charge_ms = max(after.last_charge_ms, at_ms)
-            hold = after.holds.pop(event.id, 0)
-            after.held -= hold
-            for meter in after.meters:
-                if meter.is_money:
-                    counted = charge if charge and meter.counts(at_ms, stamp) else 0
-                    meter.left -= counted
-                    meter.room += hold - counted
-                elif event.reason == NOT_ADMITTED and stamp and stamp.version >= meter.limit.since_version:
-                    meter.room += window_start(meter.limit.period, id_ms(event.id)) == meter.window_ms
+            match event:
+                case GenerationSettled():
+                    after._take_charge(event)
+                    after._return_hold(event.id)
+                case GenerationSettledLate():  # Returning its hold is the expiry's job.
+                    after._take_charge(event)
+                case HoldReleased():
+                    after._return_hold(event.id)
+                    if event.reason == NOT_ADMITTED:
+                        after._return_request(event)
+                case HoldExpired():
+                    after._return_hold(event.id)
+                case _:
+                    assert_never(event)
         return after
+
+    def _take_charge(self, charge: Charge) -> None:
+        nanos, at_ms = charge.charge_nanos, charge.at_ms
+        if nanos == 0:
+            return
+        self.meters = [meter.rolled(at_ms, self.held) if meter.is_money else meter for meter in self.meters]
+        self.last_charge_ms = max(self.last_charge_ms, at_ms)
+        for meter in self.meters_counting(charge):
+            meter.left -= nanos
+            meter.room -= nanos
+
+    def _return_hold(self, hold_id: str) -> None:
+        nanos = self.holds.pop(hold_id, 0)
+        self.held -= nanos
+        for meter in self.money_meters:
+            meter.room += nanos
+
+    def _return_request(self, release: HoldReleased) -> None:
+        stamp = release.stamps.get(self.id)
+        for meter in self.request_meters:
+            if stamp and meter.counted_request(id_ms(release.id), stamp):
+                meter.room += 1
 
     def to_item(self) -> Item:
         item = self.key | {
@@ -139,41 +198,49 @@ class Purse:
 
     @staticmethod
     def from_item(item: Item) -> "Purse":
-        account, resource = layout.purse_owner(item)
+        purse_id = layout.purse_owner(item)
         if item.get("frozen"):
-            raise Frozen(account)
+            raise Frozen(purse_id.account)
         try:
             terms = msgspec.convert(item["terms"], Terms)
-            meters = [
-                Meter(
-                    limit,
-                    _whole(item[f"room_{limit.name}"]),
-                    0 if limit.kind == "requests" else _whole(item[f"left_{limit.name}"]),
-                    _whole(item[f"window_{limit.name}"]) if limit.period else 0,
-                )
-                for limit in limits_of(terms, resource)
-            ]
-            holds = {hold_id: _whole(nanos) for hold_id, nanos in item["holds"].items()}
-            counters = (_whole(item[name]) for name in ("held", "hold_count", "last_change", "last_charge_ms", "epoch"))
-            purse = Purse(account, resource, terms, _whole(item["terms_version"]), meters, holds)
-            purse.held, purse.hold_count, purse.last_change, purse.last_charge_ms, purse.epoch = counters
+            return Purse(
+                purse_id,
+                terms,
+                version=_whole(item["terms_version"]),
+                meters=[_meter_in(item, limit) for limit in _limits_of(purse_id, terms)],
+                holds={hold_id: _whole(nanos) for hold_id, nanos in item["holds"].items()},
+                held=_whole(item["held"]),
+                hold_count=_whole(item["hold_count"]),
+                last_change=_whole(item["last_change"]),
+                last_charge_ms=_whole(item["last_charge_ms"]),
+                epoch=_whole(item["epoch"]),
+                is_marked="sweep" in item,
+            )
         except (AttributeError, KeyError, ValueError):
-            raise Damaged(account) from None
-        purse.is_marked = "sweep" in item
-        return purse
+            raise Damaged(purse_id.account) from None
 
     @staticmethod
-    def opened(account: str, resource: str | None, terms: Terms, version: int) -> "Purse":
+    def unused(purse_id: PurseId, terms: Terms, version: int) -> "Purse":
         """A purse with nothing spent or held."""
-        meters = [Meter(limit, 0, 0) for limit in limits_of(terms, resource)]
+        meters = [Meter(limit, room=0, left=0) for limit in _limits_of(purse_id, terms)]
         for meter in meters:
             meter.room = meter.amount
-            meter.left = meter.amount * meter.is_money
-        return Purse(account, resource, terms, version, meters, {}, last_change=version)
+            if meter.is_money:
+                meter.left = meter.amount
+        return Purse(purse_id, terms, version, meters, holds={}, last_change=version)
 
 
-def limits_of(terms: Terms, resource: str | None) -> tuple[Limit, ...]:
-    return (CREDIT, *terms.limits) if resource is None else terms.limits
+def _limits_of(purse_id: PurseId, terms: Terms) -> tuple[Limit, ...]:
+    return (CREDIT, *terms.limits) if purse_id.is_account else terms.limits
+
+
+def _meter_in(item: Item, limit: Limit) -> Meter:
+    meter = Meter(limit, room=_whole(item[f"room_{limit.name}"]), left=0)
+    if meter.is_money:
+        meter.left = _whole(item[f"left_{limit.name}"])
+    if limit.period:
+        meter.window_ms = _whole(item[f"window_{limit.name}"])
+    return meter
 
 
 def _whole(value: object) -> int:

@@ -2,12 +2,16 @@
 
 An update is relative to whatever the item holds when it lands, so that concurrent ones never collide. It is
 conditional on what it was computed from: the version of the terms, and each meter's window.
+
+A function named `..._update` makes an update, and one named `add_...` puts more into it.
 """
+
+from collections.abc import Sequence
 
 from farebox.dynamo.expressions import Update
 from farebox.dynamo.protocol import Item
 from farebox.ledger.rules.clock import window_start
-from farebox.ledger.rules.events import Event, to_item
+from farebox.ledger.rules.events import Charge, End, GenerationSettledLate, HoldPlaced, to_item
 from farebox.ledger.rules.purse import Meter, Purse
 from farebox.ledger.rules.terms import Terms
 
@@ -15,7 +19,8 @@ from farebox.ledger.rules.terms import Terms
 ANNOUNCEMENT = "announce"
 
 
-def purse_update(purse: Purse, announcement: Event | None = None) -> Update:
+def purse_update(purse: Purse, announcement: HoldPlaced | None = None) -> Update:
+    """What every update of a purse begins with."""
     update = Update(purse.key)
     update.require("terms_version", "=", purse.version)
     update.conditions.append("attribute_not_exists(frozen)")
@@ -26,61 +31,81 @@ def purse_update(purse: Purse, announcement: Event | None = None) -> Update:
     return update
 
 
-def request_update(purse: Purse, now_ms: int, announcement: Event | None = None) -> Update:
+def request_update(purse: Purse, now_ms: int, announcement: HoldPlaced | None = None) -> Update:
     """Count one request against the purse's request rates."""
     update = purse_update(purse, announcement)
-    if purse.resource is None:
+    if purse.id.is_account:
         update.require("epoch", "=", purse.epoch)
-    for meter in purse.meters:
-        if not meter.is_money:
-            room = f"room_{meter.limit.name}"
-            if _rolls(update, meter, window_start(meter.limit.period, now_ms)):
-                update.set(room, meter.amount - 1)
-            else:
-                update.require(room, ">", 0)
-                update.increase(room, -1)
+    for meter in purse.request_meters:
+        room = f"room_{meter.limit.name}"
+        start_ms = window_start(meter.limit.period, now_ms)
+        if _is_new_window(meter, start_ms):
+            _enter_window(update, meter, start_ms)
+            update.set(room, meter.amount - 1)
+        else:
+            _stay_in_window(update, meter)
+            update.require(room, ">", 0)
+            update.increase(room, -1)
     return update
 
 
-def hold_update(purse: Purse, placed: Event, nanos: int, now_ms: int, *, caught_up: bool) -> Update:
-    """An overdraft is only drawn on with every known charge applied: with no open hold, or once `caught_up`."""
-    update = request_update(purse, now_ms, placed if purse.resource is None else None)
-    hold = update.value(nanos)
-    update.sets += f"holds.{update.name(placed.id)} = {hold}", f"held = held + {hold}"
+def hold_update(purse: Purse, placed: HoldPlaced, now_ms: int, *, caught_up: bool) -> Update:
+    """Count the request, and take its hold from the room of every money meter.
+
+    An overdraft is only drawn on with every known charge applied: with no open hold, or once `caught_up`.
+    """
+    nanos = placed.hold_nanos
+    update = request_update(purse, now_ms, announcement=placed if purse.id.is_account else None)
+    update.require("size(holds)", "<", purse.terms.max_open_holds)
+    update.set(f"holds.{update.name(placed.id)}", nanos)
+    update.increase("held", nanos)
     update.increase("hold_count", 1)
     update.set("sweep", "#".join(purse.key.values()))
-    update.require("size(holds)", "<", purse.terms.max_open_holds)
-    overdraft = purse.overdraft
-    for meter in purse.meters:
-        if not meter.is_money:
-            continue
-        room, left = f"room_{meter.limit.name}", f"left_{meter.limit.name}"
-        if _rolls(update, meter, window_start(meter.limit.period, now_ms)):
-            spare = meter.amount - nanos
-            with_overdraft = spare + overdraft * (meter.amount > 0)
-            update.require("held", "<=", with_overdraft if caught_up else max(spare, min(with_overdraft, 0)))
-            update.set(left, meter.amount)
-            update.sets.append(f"{room} = {update.value(spare)} - held")
-            continue
-        fits = f"{room} >= {hold}"
-        if overdraft:
-            zero = update.value(0)
-            is_current = "" if caught_up else f" AND held = {zero}"
-            fits = f"({fits} OR {left} > {zero} AND {room} >= {update.value(nanos - overdraft)}{is_current})"
-        update.conditions.append(fits)
-        update.sets.append(f"{room} = {room} - {hold}")
+    for meter in purse.money_meters:
+        start_ms = window_start(meter.limit.period, now_ms)
+        if _is_new_window(meter, start_ms):
+            _enter_window(update, meter, start_ms)
+            _hold_from_whole_amount(update, meter, nanos, purse.overdraft, caught_up)
+        else:
+            _stay_in_window(update, meter)
+            _hold_from_room(update, meter, nanos, purse.overdraft, caught_up)
     return update
 
 
-def add_settlement(update: Update, purse: Purse, events: list[Event]) -> None:
+def _hold_from_room(update: Update, meter: Meter, nanos: int, overdraft: int, caught_up: bool) -> None:
+    room, left = f"room_{meter.limit.name}", f"left_{meter.limit.name}"
+    fits = f"{room} >= {update.value(nanos)}"
+    if overdraft:
+        zero = update.value(0)
+        fits_with_overdraft = f"{left} > {zero} AND {room} >= {update.value(nanos - overdraft)}"
+        if not caught_up:
+            fits_with_overdraft += f" AND held = {zero}"
+        fits = f"({fits} OR {fits_with_overdraft})"
+    update.conditions.append(fits)
+    update.increase(room, -nanos)
+
+
+def _hold_from_whole_amount(update: Update, meter: Meter, nanos: int, overdraft: int, caught_up: bool) -> None:
+    """A new window has no charges, so the hold fits if the other open holds fit beside it."""
+    spare = meter.amount - nanos
+    spare_with_overdraft = spare + overdraft if meter.amount > 0 else spare
+    if not caught_up:  # Then the overdraft is for a purse that holds nothing else.
+        spare_with_overdraft = min(spare_with_overdraft, 0)
+    update.require("held", "<=", max(spare, spare_with_overdraft))
+    update.set(f"left_{meter.limit.name}", meter.amount)
+    update.sets.append(f"room_{meter.limit.name} = {update.value(spare)} - held")
+
+
+def add_settlement(update: Update, purse: Purse, events: Sequence[End | GenerationSettledLate]) -> None:
     """Return the events' holds and make their charges. Requiring each hold is what makes a repeat do nothing."""
     after = purse.settled(events)
-    for hold_id in [hold_id for hold_id in purse.holds if hold_id not in after.holds]:
+    returned_ids = [hold_id for hold_id in purse.holds if hold_id not in after.holds]
+    for hold_id in returned_ids:
         path = f"holds.{update.name(hold_id)}"
         update.conditions.append(f"attribute_exists({path})")
         update.removes.append(path)
-    returned = purse.held - after.held
-    update.increase("held", -returned)
+    returned_nanos = purse.held - after.held
+    update.increase("held", -returned_nanos)
     if after.last_charge_ms > purse.last_charge_ms:
         update.require("last_charge_ms", "<=", after.last_charge_ms)
         update.set("last_charge_ms", after.last_charge_ms)
@@ -88,35 +113,58 @@ def add_settlement(update: Update, purse: Purse, events: list[Event]) -> None:
         if not old.is_money and old == new:
             continue
         room, left = f"room_{old.limit.name}", f"left_{old.limit.name}"
-        if _rolls(update, old, new.window_ms):
+        if _is_new_window(old, new.window_ms):
+            _enter_window(update, old, new.window_ms)
             update.set(left, new.left)
-            update.sets.append(f"{room} = {update.value(new.left + returned)} - held")
+            # `held` is read as it was before this update, so it still has the holds that are being returned.
+            update.sets.append(f"{room} = {update.value(new.left + returned_nanos)} - held")
         else:
+            _stay_in_window(update, old)
             update.increase(left, new.left - old.left)
             update.increase(room, new.room - old.room)
+
+
+def add_amount(update: Update, meter: Meter, nanos: int) -> None:
+    """Leave more, or less, of a money meter."""
+    update.increase(f"left_{meter.limit.name}", nanos)
+    update.increase(f"room_{meter.limit.name}", nanos)
+
+
+def add_refund(update: Update, purse: Purse, charge: Charge) -> None:
+    """Undo a charge that the purse has taken. A meter that has moved on to another window gets nothing."""
+    for counting_meter in purse.meters_counting(charge):
+        _stay_in_window(update, counting_meter)
+        add_amount(update, counting_meter, charge.charge_nanos)
 
 
 def add_terms(update: Update, purse: Purse, terms: Terms, version: int) -> None:
     """A changed limit keeps what it has counted. A new one starts at its amount less the open holds."""
     update.set("terms", to_item(terms))
     update.set("terms_version", version)
-    kept = {meter.limit.name: meter for meter in purse.meters}
-    for meter in Purse.opened(purse.account, purse.resource, terms, version).meters:
-        name = meter.limit.name
-        if old := kept.pop(name, None):
-            update.increase(f"room_{name}", meter.amount - old.amount)
-            update.increase(f"left_{name}", (meter.amount - old.amount) * meter.is_money)
-            continue
-        if meter.is_money:
-            # No charge that this limit would count may have been applied before it exists.
-            update.require("last_charge_ms", "<", meter.limit.since_ms)
-            update.set(f"left_{name}", meter.amount)
-            update.sets.append(f"room_{name} = {update.value(meter.amount)} - held")
+    old_meters = {meter.limit.name: meter for meter in purse.meters}
+    for meter in Purse.unused(purse.id, terms, version).meters:
+        old = old_meters.pop(meter.limit.name, None)
+        if old is None:
+            _add_meter(update, meter)
+        elif meter.is_money:
+            add_amount(update, meter, meter.amount - old.amount)
         else:
-            update.set(f"room_{name}", meter.amount)
-        if meter.limit.period:
-            update.set(f"window_{name}", 0)  # Its first use rolls it, so an operator's clock cannot set it ahead.
-    update.removes += [f"{part}_{name}" for name in kept for part in ("room", "left", "window")]
+            update.increase(f"room_{meter.limit.name}", meter.amount - old.amount)
+    for name in old_meters:  # Those that the new terms lack.
+        update.removes += f"room_{name}", f"left_{name}", f"window_{name}"
+
+
+def _add_meter(update: Update, meter: Meter) -> None:
+    name = meter.limit.name
+    if meter.is_money:
+        # No charge that this limit would count may have been applied before it exists.
+        update.require("last_charge_ms", "<", meter.limit.since_ms)
+        update.set(f"left_{name}", meter.amount)
+        update.sets.append(f"room_{name} = {update.value(meter.amount)} - held")
+    else:
+        update.set(f"room_{name}", meter.amount)
+    if meter.limit.period:
+        update.set(f"window_{name}", 0)  # Its first use rolls it, so an operator's clock cannot set it ahead.
 
 
 def unmark_update(key: Item) -> Update:
@@ -127,14 +175,17 @@ def unmark_update(key: Item) -> Update:
     return update
 
 
-def _rolls(update: Update, meter: Meter, start_ms: int) -> bool:
-    """Make the update conditional on the meter's window, moving that forward if `start_ms` is later."""
-    if meter.limit.period is None:
-        return False
+def _is_new_window(meter: Meter, start_ms: int) -> bool:
+    return start_ms > meter.window_ms
+
+
+def _enter_window(update: Update, meter: Meter, start_ms: int) -> None:
+    """Only the first write of a window may refill the meter."""
     window = f"window_{meter.limit.name}"
-    if start_ms <= meter.window_ms:
-        update.require(window, "=", meter.window_ms)
-        return False
     update.require(window, "<", start_ms)
     update.set(window, start_ms)
-    return True
+
+
+def _stay_in_window(update: Update, meter: Meter) -> None:
+    if meter.limit.period:
+        update.require(f"window_{meter.limit.name}", "=", meter.window_ms)

@@ -32,7 +32,7 @@ class Shortfall(Exception):
 
 def reach(purse: Purse, meter: Meter) -> int:
     """An overdraft serves only while charges alone have not used up the limit."""
-    return meter.left + purse.overdraft * (meter.left > 0)
+    return meter.left + purse.overdraft if meter.left > 0 else meter.left
 
 
 def shortfall_of(purse: Purse, nanos: int | None, now_ms: int) -> Shortfall | None:

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from farebox.dynamo.expressions import Update
 from farebox.dynamo.protocol import Busy, ConditionFailed, Item
-from farebox.ledger.rules.events import Event
+from farebox.ledger.rules.events import Charge
 from farebox.ledger.store import ATTEMPTS, Store
 from farebox.money import to_nanos
 from farebox.pricing.bill import MILLION
@@ -50,8 +50,7 @@ class Row(NamedTuple):
 Totals = dict[Row, Counter[str]]
 
 
-def add_to(totals: Totals, event: Event) -> None:
-    assert event.bill and event.resource and event.key_id and event.model and event.cost_usd is not None
+def add_to(totals: Totals, event: Charge) -> None:
     row = Row(event.at[:10], event.account, event.resource, event.key_id, event.model)
     figures = totals.setdefault(row, Counter())
     figures["requests"] += 1
@@ -68,7 +67,7 @@ def marker(generation: str) -> Item:
     return {"pk": f"counted#{generation}", "sk": "counted"}
 
 
-async def count(store: Store, charges: Iterable[Event]) -> int:
+async def count(store: Store, charges: Iterable[Charge]) -> int:
     """Add the charges that are not in the rollups yet, and return how many this call is known to have added."""
     events = list({event.id: event for event in charges}.values())
     added = 0
@@ -77,7 +76,7 @@ async def count(store: Store, charges: Iterable[Event]) -> int:
     return added
 
 
-async def _count_batch(store: Store, events: list[Event]) -> int:
+async def _count_batch(store: Store, events: list[Charge]) -> int:
     for _ in range(ATTEMPTS):
         counted = {item["pk"] for item in await store.get_many(store.state, [marker(event.id) for event in events])}
         events = [event for event in events if marker(event.id)["pk"] not in counted]
@@ -88,7 +87,7 @@ async def _count_batch(store: Store, events: list[Event]) -> int:
     raise Busy("the usage rows keep changing")
 
 
-def additions(charges: Iterable[Event]) -> list[Update]:
+def additions(charges: Iterable[Charge]) -> list[Update]:
     """To be sent in one transaction with each charge's `marker`, as a new item."""
     totals: Totals = {}
     for event in charges:

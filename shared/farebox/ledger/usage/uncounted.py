@@ -12,8 +12,9 @@ from farebox.dynamo.protocol import Item
 from farebox.errors import Unavailable
 from farebox.ledger.rules import layout
 from farebox.ledger.rules.clock import DAY_MS, id_floor
-from farebox.ledger.rules.events import CHARGE_TYPES, Event, from_item
+from farebox.ledger.rules.events import CHARGE_TYPES, Charge, from_item
 from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.settlement import ended
 from farebox.ledger.store import Store
 from farebox.ledger.usage import rollups
@@ -25,33 +26,33 @@ _MAX_PAGES_WITHOUT_CHARGE = 5
 _RECENT_MS = 2 * DAY_MS  # A stream keeps a record for one day.
 
 
-async def uncounted_charges(store: Store, accounts: Sequence[str], start_ms: int, end_ms: int) -> list[Event]:
+async def uncounted_charges(store: Store, accounts: Sequence[str], start_ms: int, end_ms: int) -> list[Charge]:
     """Those dated from `start_ms` to before `end_ms` that had no marker when looked at."""
 
-    async def of_account(item: Item) -> list[Event]:
+    async def of_account(item: Item) -> list[Charge]:
         try:
             purse = Purse.from_item(item)
         except Unavailable:  # Damaged, or stopped for a rebuild.
-            return await _backlog(store, layout.purse_owner(item)[0], start_ms, end_ms)
-        found = await unmarked(store, [event for event in await ended(store, purse) if event.type in CHARGE_TYPES])
+            return await _backlog(store, layout.purse_owner(item).account, start_ms, end_ms)
+        found = await unmarked(store, [event for event in await ended(store, purse) if isinstance(event, Charge)])
         if purse.last_charge_ms >= max(start_ms, store.now_ms() - _RECENT_MS):
             found += await _backlog(store, purse.account, start_ms, end_ms)
         return found
 
-    items = await store.get_many(store.state, [layout.purse_key(account) for account in accounts])
+    items = await store.get_many(store.state, [layout.purse_key(PurseId(account)) for account in accounts])
     charges = {event.id: event for found in await gather_bounded(map(of_account, items)) for event in found}
     return [event for event in charges.values() if start_ms <= event.at_ms < end_ms]
 
 
-async def unmarked(store: Store, charges: Sequence[Event]) -> list[Event]:
+async def unmarked(store: Store, charges: Sequence[Charge]) -> list[Charge]:
     keys = {event.id: rollups.marker(event.id) for event in charges}
     counted = {item["pk"] for item in await store.get_many(store.state, list(keys.values()))}
     return [event for event in charges if keys[event.id]["pk"] not in counted]
 
 
-async def _backlog(store: Store, account: str, start_ms: int, end_ms: int) -> list[Event]:
+async def _backlog(store: Store, account: str, start_ms: int, end_ms: int) -> list[Charge]:
     """Settlement works oldest first, so go back until a page of charges has all been counted."""
-    found: list[Event] = []
+    found: list[Charge] = []
     page: list[Item] = []
     pages_without_charge = 0
     first, last = id_floor(max(0, start_ms - DAY_MS)), id_floor(end_ms)
@@ -70,10 +71,10 @@ async def _backlog(store: Store, account: str, start_ms: int, end_ms: int) -> li
     return found + await unmarked(store, _charges_in(page))
 
 
-def _charges_in(items: list[Item]) -> list[Event]:
-    charges = []
+def _charges_in(items: list[Item]) -> list[Charge]:
+    charges: list[Charge] = []
     for item in items:
         with suppress(ValueError):  # Settlement skips it too, and `ledger verify` names it.
-            if item.get("type") in CHARGE_TYPES:
-                charges.append(from_item(item))
+            if item.get("type") in CHARGE_TYPES and isinstance(event := from_item(item), Charge):
+                charges.append(event)
     return charges

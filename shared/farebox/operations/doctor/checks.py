@@ -70,7 +70,7 @@ async def check_holds(store: Store, check: str) -> list[Finding]:
 
     async def inspect(key: Item) -> None:
         try:
-            purse = await store.purse(*layout.purse_owner(key))
+            purse = await store.purse_by_id(layout.purse_owner(key))
         except Unavailable as error:
             findings.append(Finding("state", "failure", str(error), "Run `farebox ledger rebuild`."))
             return
