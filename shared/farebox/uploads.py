@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -39,13 +40,19 @@ async def issue(store: Store, key_id: str, size: int) -> Item:
     return {"id": upload_id, "url": url, "headers": headers, "expires_ms": expires_ms}
 
 
-async def take(store: Store, key_id: str, upload_id: str) -> bytearray | None:
-    """The body, which is then deleted. None unless it is this key's, whole, unused and in time."""
+async def take(
+    store: Store, key_id: str, upload_id: str, reserve: Callable[[int], object] = lambda size: None
+) -> bytearray | None:
+    """The body, which is then deleted. None unless it is this key's, whole, unused and in time.
+
+    `reserve` is told its size first. If that raises, the upload stays unused.
+    """
     if not (upload_id.isascii() and upload_id.removeprefix(ID_PREFIX).isalnum() and len(upload_id) < 64):
         return None
     ticket = await store.get(store.state, _ticket_key(upload_id))
     if not ticket or ticket["key_id"] != key_id or "claim" in ticket or ticket["expires_ms"] < store.now_ms():
         return None
+    reserve(ticket["bytes"])
     stored = await _s3_call("get_object", **_object(upload_id))
     if stored is None:
         return None
