@@ -70,10 +70,11 @@ class Operators:
     async def refund(self, account):
         """Mostly of a charge so fresh that settlement has not seen it, and often asked for twice at once."""
         await asyncio.sleep(self._random.random())
-        charged = self._world.auditor.charged_ids(account)
+        charged = self._world.auditor.charged_holds(account)
         if not charged:
             return
-        hold_id = self._random.choice(charged[-self._random.choice((2, 2, 20, 500)) :])
+        late = [hold for hold in charged if hold.late and not hold.is_refunded]  # These are too rare to leave to luck.
+        hold_id = self._random.choice(late or charged[-self._random.choice((2, 2, 20, 500)) :]).id
         named = self._random.choice((account, account, None))
 
         async def refund():

@@ -14,7 +14,7 @@ class Account:
         self.holds = {}
         self.keys = {}
         self.movements = {}
-        self.charged_ids = []
+        self.charged = []  # Holds, in the order of their charges.
         self.epochs = set()
         self.changes = 0
         self.is_damaged = False  # Or stopped. Until it is rebuilt, its State proves nothing.
@@ -82,7 +82,7 @@ class Account:
             if end.nanos != due:
                 self._fail("charged the right amount", f"{hold.id} was charged {end.nanos}, and {due} was due")
             self._auditor.charged(hold)
-            self.charged_ids.append(hold.id)
+            self.charged.append(hold)
         elif end.type == "hold.expired" and request and not request.is_logged:
             age_ms = self._auditor.now_ms() - (hold.made_ms - request.process.skew_ms)
             if age_ms < LONGEST_MS:

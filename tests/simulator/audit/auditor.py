@@ -130,8 +130,8 @@ class Auditor:
         if self._accounts[account].movements.get(reference) != nanos:
             self.fail("changes apply once", f"{reference} was confirmed to {account}, but is not in the Ledger")
 
-    def charged_ids(self, account):
-        return self._accounts[account].charged_ids
+    def charged_holds(self, account):
+        return self._accounts[account].charged
 
     def refunded(self, account, hold_id, usd):
         hold = self._accounts[account].holds[hold_id]
