@@ -1,6 +1,8 @@
 """The operator's proxies and certificates, for providers and for the tables."""
 
+import json
 import os
+import subprocess
 from base64 import b64encode
 
 import pytest
@@ -8,7 +10,7 @@ import pytest
 from farebox.net.route import Route
 from tests.net.servers import proxy, tls_front, write_certificate
 from tests.support.catalog import PROVIDER_KEY, STANDARD_CHARGE_USD, standard_catalog
-from tests.support.processes import Dev
+from tests.support.processes import FAREBOX, Dev, environment
 from tests.support.requests import CHAT, DONE, chat, error_of
 
 PROXY_VARIABLES = [case(f"{name}_proxy") for name in ("http", "https", "no") for case in (str.lower, str.upper)]
@@ -57,6 +59,15 @@ def test_tls_calls_are_tunnelled_through_https_proxy(
     assert {head.split(" HTTP")[0] for head in heads} == {f"CONNECT localhost:{to}" for to in (secure_port, table_port)}
     assert all(CREDENTIALS in head and PROVIDER_KEY not in head for head in heads)
     assert "proxy-authorization" not in provider.requests[0].headers
+
+
+def test_the_command_line_reaches_the_tables_through_a_proxy_too(account, certificate):
+    with proxy() as (port, heads), tls_front(os.environ["AWS_ENDPOINT_URL"], certificate) as table_port:
+        env = {"HTTPS_PROXY": f"127.0.0.1:{port}", "SSL_CERT_FILE": certificate, "PYTHONWARNINGS": "error"}
+        env = environment(UNSET | env | {"AWS_ENDPOINT_URL": f"https://localhost:{table_port}"})
+        done = subprocess.run([*FAREBOX, "balance", account.name, "--json"], env=env, capture_output=True, text=True)
+    assert (done.stderr, json.loads(done.stdout)["balance_usd"]) == ("", "10.00")
+    assert heads[0].startswith(f"CONNECT localhost:{table_port} ")
 
 
 def test_a_proxys_refusal_is_logged_without_its_password(start_gateway, account, secure_port):

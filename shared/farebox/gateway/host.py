@@ -28,15 +28,15 @@ class Host:
             deadline_seconds=_seconds("FAREBOX_DEADLINE_SECONDS", Host.deadline_seconds),
             provider_silence_seconds=_seconds("FAREBOX_PROVIDER_SILENCE_SECONDS", Host.provider_silence_seconds),
             heartbeat_seconds=_seconds("FAREBOX_HEARTBEAT_SECONDS", Host.heartbeat_seconds),
-            caller_silence_seconds=_seconds("FAREBOX_CALLER_SILENCE_SECONDS", Host.caller_silence_seconds),
+            caller_silence_seconds=_seconds("FAREBOX_CALLER_SILENCE_SECONDS", Host.caller_silence_seconds, 300),
             memory_bytes=_memory_bytes(),
             cors=Cors.of(cors_origins or [os.environ.get("FAREBOX_CORS_ORIGINS", "")], allows_loopback_origins),
         )
 
 
-def _seconds(name: str, longest: float) -> float:
-    """A setting may only shorten a wait: a request that outlived its hold would go uncovered."""
-    text = os.environ.get(name) or str(longest)
+def _seconds(name: str, default: float, longest: float | None = None) -> float:
+    """Most settings may only shorten a wait: a request that outlived its hold would go uncovered."""
+    text, longest = os.environ.get(name) or str(default), longest or default
     if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) <= longest:
         raise Invalid(f"{name} must be a number of seconds above 0 and at most {longest:g}")
     return float(text)

@@ -117,8 +117,12 @@ class Connection(asyncio.Protocol):
         self._waiting_since = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._is_reading = self._is_writable = self._has_sent_all = True
-        self.is_open = True
+        self._has_ended = False
         self.on_release: Callable[[Connection, Response], object] = lambda connection, response: None
+
+    @property
+    def is_open(self) -> bool:
+        return not (self._has_ended or self._transports[0].is_closing())
 
     async def start_tls(self, context: ssl.SSLContext, hostname: str | None) -> None:
         if self._response:  # A proxy's word that the tunnel is open, which has no end.
@@ -169,7 +173,7 @@ class Connection(asyncio.Protocol):
         self.on_release(self, response)
 
     def abort(self) -> None:
-        self.is_open = False
+        self._has_ended = True
         if self._transports:
             self._transports[0].abort()
 
@@ -189,10 +193,10 @@ class Connection(asyncio.Protocol):
         self._wake()
 
     def eof_received(self) -> None:
-        self.is_open = False
+        self._has_ended = True
 
     def connection_lost(self, error: Exception | None) -> None:
-        self.is_open = False
+        self._has_ended = True
         if self._timer:
             self._timer.cancel()
         if self._response:
@@ -213,7 +217,7 @@ class Connection(asyncio.Protocol):
             for start in range(0, len(piece), _WRITE_BYTES):
                 while not (self._is_writable or response.failure or response.status >= 300):
                     await self.news()
-                if response.failure or response.status >= 300 or self._transports[0].is_closing():
+                if response.failure or response.status >= 300 or not self.is_open:
                     return
                 self._transports[-1].write(memoryview(piece)[start : start + _WRITE_BYTES])
         self._has_sent_all = True

@@ -5,6 +5,7 @@ import ipaddress
 import socket
 import ssl
 from base64 import b64encode
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -16,6 +17,8 @@ from farebox.net.connection import Connection, ConnectionBroke
 
 _PORTS = {"http": 80, "https": 443}
 _NEXT_ADDRESS_SECONDS = 0.25
+_LOOKUP_SECONDS = 10
+_ADDRESS_SECONDS = 10
 
 
 class NotConnected(Exception):
@@ -29,6 +32,9 @@ class Route:
         self._server = urlsplit(origin)
         self._proxy = _proxy_for(self._server)
         self._tls = _tls_context() if self._server.scheme == "https" else None
+        self._lookup = asyncio.Lock()
+        self._known_addresses: Sequence[aiohappyeyeballs.AddrInfoType] = ()
+        self._addresses_expire_at = 0.0
         # A proxy reads plain requests, so they name their server. Others go through a tunnel, and it sees nothing.
         is_relayed = self._proxy and not self._tls
         self.target_prefix = origin.encode() if is_relayed else b""
@@ -38,8 +44,10 @@ class Route:
     async def connect(self, connect_seconds: float, silence_seconds: float) -> Connection:
         connection = Connection(silence_seconds)
         try:
+            async with asyncio.timeout(_LOOKUP_SECONDS):
+                addresses = await self._addresses()
             async with asyncio.timeout(connect_seconds):
-                await self._open(connection)
+                await self._open(connection, addresses)
         except BaseException as error:
             connection.abort()
             if isinstance(error, OSError | ValueError | ConnectionBroke):
@@ -47,13 +55,20 @@ class Route:
             raise
         return connection
 
-    async def _open(self, connection: Connection) -> None:
+    async def _addresses(self) -> Sequence[aiohappyeyeballs.AddrInfoType]:
+        """A burst of new connections shares one look-up."""
         loop, first = asyncio.get_running_loop(), self._proxy or self._server
         if first.scheme not in _PORTS:
             raise NotConnected("the URL of a server or a proxy must begin with http:// or https://")
-        addresses = await loop.getaddrinfo(first.hostname, _port(first), type=socket.SOCK_STREAM)
+        async with self._lookup:
+            if loop.time() >= self._addresses_expire_at:
+                self._known_addresses = await loop.getaddrinfo(first.hostname, _port(first), type=socket.SOCK_STREAM)
+                self._addresses_expire_at = loop.time() + _ADDRESS_SECONDS
+        return self._known_addresses
+
+    async def _open(self, connection: Connection, addresses: Sequence[aiohappyeyeballs.AddrInfoType]) -> None:
         connected = await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS)
-        await loop.create_connection(lambda: connection, sock=connected)
+        await asyncio.get_running_loop().create_connection(lambda: connection, sock=connected)
         if self._proxy and self._proxy.scheme == "https":
             await connection.start_tls(_tls_context(), self._proxy.hostname)
         if self._proxy and self._tls:

@@ -53,7 +53,7 @@ class Connection(asyncio.BufferedProtocol):
         self._unanswered: deque[tuple[Message, Request]] = deque()  # Only the first is running.
         self._head_bytes = 0
         self._discarded_bytes = 0
-        self._unsent_bytes = 0
+        self._written_bytes = 0  # Those that the caller had not taken at the last look at the time, and later ones.
         self._patience_seconds = server.patience_seconds
         self._is_paused = False
         self._is_lingering = False
@@ -80,7 +80,6 @@ class Connection(asyncio.BufferedProtocol):
 
     def resume_writing(self) -> None:
         self.writable.set()
-        self._patience_seconds = self._server.patience_seconds
 
     def get_buffer(self, size_hint: int) -> memoryview:
         """Little is read until the app, which checks the key first, asks for a body."""
@@ -146,6 +145,12 @@ class Connection(asyncio.BufferedProtocol):
     def date_header(self) -> bytes:
         return self._server.date_header
 
+    def write(self, data: bytes) -> None:
+        """What is sent to a caller who has left is dropped."""
+        if not self.transport.is_closing():
+            self._written_bytes += len(data)
+            self.transport.write(data)
+
     def adjust_reading(self) -> None:
         """Reading otherwise goes on while a request runs, since that is how a hang-up is seen."""
         should_pause = len(self._unanswered) > 1 or (self._arriving is not None and self._arriving.is_full())
@@ -168,7 +173,9 @@ class Connection(asyncio.BufferedProtocol):
 
     @property
     def is_idle(self) -> bool:
-        return not self._unanswered and not self.transport.get_write_buffer_size()
+        """It has no request, or its caller has stalled for some time."""
+        is_unused = not self._unanswered and not self.transport.get_write_buffer_size()
+        return is_unused or self._patience_seconds < self._server.patience_seconds / 2
 
     def refuse(self, refusal: Refusal) -> None:
         """Answer whatever is arriving with this, and read no further request."""
@@ -193,9 +200,10 @@ class Connection(asyncio.BufferedProtocol):
             self.transport.close()
 
     def note_time(self, seconds: float) -> None:
-        unsent_before, self._unsent_bytes = self._unsent_bytes, self.transport.get_write_buffer_size()
-        if self._unsent_bytes:
-            self._earn_patience(max(0, unsent_before - self._unsent_bytes))
+        unsent_bytes = self.transport.get_write_buffer_size()
+        self._earn_patience(self._written_bytes - unsent_bytes)
+        self._written_bytes = unsent_bytes
+        if unsent_bytes:
             if self._has_run_out(seconds):
                 self.transport.abort()
         elif self._arriving:
@@ -204,6 +212,7 @@ class Connection(asyncio.BufferedProtocol):
         elif self._unanswered:
             self._patience_seconds = self._server.patience_seconds
         else:
+            self._patience_seconds = self._server.patience_seconds
             self._waited_seconds += seconds
             is_between_requests = not (self._head_bytes or self._is_lingering)
             if self._waited_seconds > (_KEEP_ALIVE_SECONDS if is_between_requests else self._server.patience_seconds):

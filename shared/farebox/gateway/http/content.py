@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import io
 import sys
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ else:
 
 _RECEIVE_SECONDS = 300
 _INFLATE_BYTES = 1 << 20
+_INFLATE_CPU_SECONDS = 2  # The largest honest body takes a fraction of this.
 
 
 class CallerLeft(Exception):
@@ -102,18 +104,33 @@ def _discarded_if_refused(memory: Share) -> Iterator[bytearray]:
 
 
 async def _uploaded(services: Services, memory: Share, key_id: str, upload_id: str) -> bytearray:
-    memory.require_room(MAX_BODY_BYTES)  # Its size is not known yet, and a refusal after this would use the upload up.
-    content = await uploads.take(services.store, key_id, upload_id) if uploads.bucket() else None
-    memory.add(len(content or b""))
+    content = await uploads.take(services.store, key_id, upload_id, memory.take) if uploads.bucket() else None
     if content is None:
         message = "This key has no such upload: it may be used, expired, not yet put, or not of the size declared."
         raise Refusal("upload_not_found", f"{message} POST /v1/uploads makes a new one.", "upload")
     return content
 
 
+class _Compressed(io.BytesIO):
+    """A body made of millions of tiny parts would keep a thread busy for a minute, so its decoder's time is limited."""
+
+    _seconds_left: float = _INFLATE_CPU_SECONDS
+
+    def inflate_some(self, file: io.BufferedIOBase) -> bytes:
+        self._deadline = time.thread_time() + self._seconds_left
+        chunk = file.read(_INFLATE_BYTES)
+        self._seconds_left = self._deadline - time.thread_time()
+        return chunk
+
+    def read(self, size: int | None = -1) -> bytes:
+        if time.thread_time() > self._deadline:
+            raise Refusal("request_too_large", "The body takes too long to inflate. Compress it as one piece.")
+        return super().read(size)
+
+
 async def _inflate(memory: Share, compressed: bytes | bytearray, encoding: str) -> bytearray:
     """A step at a time, each in a thread, with room taken for it first."""
-    source = io.BytesIO(compressed)
+    source = _Compressed(compressed)
     file = zstd.ZstdFile(source) if encoding == "zstd" else gzip.GzipFile(fileobj=source)
     copies_in_window = 1 if encoding == "zstd" else 0  # Its decoder may keep all that it has put out.
     with source, file, _discarded_if_refused(memory) as content:
@@ -121,7 +138,7 @@ async def _inflate(memory: Share, compressed: bytes | bytearray, encoding: str) 
             working_bytes = _INFLATE_BYTES + copies_in_window * len(content)
             memory.take(working_bytes)
             try:
-                chunk = await asyncio.to_thread(file.read, _INFLATE_BYTES)
+                chunk = await asyncio.to_thread(source.inflate_some, file)
             except (OSError, EOFError, zlib.error, zstd.ZstdError):
                 message = f"The body is not valid {encoding}, which its Content-Encoding names."
                 raise Refusal("invalid_json", message) from None

@@ -16,10 +16,11 @@ _STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}\r\n".en
 class Line(Protocol):
     """What a request needs of its connection."""
 
-    transport: asyncio.Transport
     writable: asyncio.Event
 
     def date_header(self) -> bytes: ...
+
+    def write(self, data: bytes) -> None: ...
 
     def adjust_reading(self) -> None: ...
 
@@ -107,7 +108,7 @@ class Request:
     async def _wait_for_body(self) -> None:
         if self.expects_continue:
             self.expects_continue = False
-            self._put(b"HTTP/1.1 100 Continue\r\n\r\n")
+            self._line.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         self.is_being_read = True
         self._arrival = asyncio.get_running_loop().create_future()
         self._line.adjust_reading()
@@ -136,7 +137,7 @@ class Request:
         if has_length:
             self._unsent_head = head + b"\r\n"  # Its body follows at once, and one write carries both.
         else:
-            self._put(head + b"\r\n")
+            self._line.write(head + b"\r\n")
 
     def _write(self, body: bytes, has_more: bool) -> None:
         if self._is_head:
@@ -147,13 +148,8 @@ class Request:
                 body += b"0\r\n\r\n"
         if self._unsent_head:
             body, self._unsent_head = self._unsent_head + body, b""
-        self._put(body)
+        self._line.write(body)
         if not has_more:
             self.is_answered = True
             self._hang_up_callbacks.clear()
             self._line.finish(self)
-
-    def _put(self, data: bytes) -> None:
-        """What is sent to a caller who has left is dropped."""
-        if not self._line.transport.is_closing():
-            self._line.transport.write(data)

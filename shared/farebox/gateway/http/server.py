@@ -29,7 +29,8 @@ _GC_THRESHOLD = 20_000
 _POLL_SECONDS = 0.02
 # After the generations are cut: how long callers have to read the rest, and then the tables to take the charges.
 _LAST_READ_SECONDS = 2
-_LAST_WRITE_SECONDS = 8
+_LAST_WRITE_SECONDS = 7
+_CANCEL_SECONDS = 0.5
 
 
 class Server:
@@ -123,6 +124,10 @@ class Server:
             log.error("stopped before every request had ended", extra={"requests": len(self._tasks)})
         for connection in list(self._connections):
             connection.transport.abort()
+        while self._tasks:  # A cancelled request goes on to try the tables again, so once is not enough.
+            for task in self._tasks:
+                task.cancel()
+            _, self._tasks = await asyncio.wait(self._tasks, timeout=_CANCEL_SECONDS)
 
     async def _wait_for_requests(
         self, seconds: float, is_hurried: Callable[[], bool] = lambda: False, drops_slow_readers: bool = False

@@ -10,6 +10,7 @@ if sys.platform != "win32":
 
     import uvloop
 
+_TCP_NOTSENT_LOWAT = {"linux": 25, "darwin": 0x201}  # Some builds of Python have no name for it.
 _UNSENT_BYTES = 1 << 17
 _SPARE_FILES = 128
 
@@ -20,9 +21,9 @@ def new_event_loop() -> asyncio.AbstractEventLoop:
 
 def keep_little_unsent(listener: socket.socket) -> None:
     """The system would take megabytes for each caller, and a slow reader would then look like one who has stopped."""
-    if sys.platform != "win32":
+    if option := _TCP_NOTSENT_LOWAT.get(sys.platform):
         with suppress(OSError):
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
+            listener.setsockopt(socket.IPPROTO_TCP, option, _UNSENT_BYTES)
 
 
 def allow_connections(wanted: int) -> int:
