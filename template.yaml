@@ -27,6 +27,21 @@ Parameters:
     Description: Web origins that may call the gateway, with commas between. Empty for none.
     Type: CommaDelimitedList
     Default: ""
+  DomainName:
+    Description: A host name of your own for the gateway, such as llm.example.com. Empty for none.
+    Type: String
+    Default: ""
+    AllowedPattern: ^([a-z0-9-]+(\.[a-z0-9-]+)+)?$
+  CertificateArn:
+    Description: An ACM certificate for DomainName, in the stack's region.
+    Type: String
+    Default: ""
+    AllowedPattern: ^(arn:[a-z-]+:acm:.+)?$
+  WebAclArn:
+    Description: A regional WAF web ACL to put in front of DomainName. It closes the gateway's function URL. Empty for none.
+    Type: String
+    Default: ""
+    AllowedPattern: ^(arn:[a-z-]+:wafv2:.+:regional/webacl/.+)?$
   ExtraSecretArns:
     Description: ARNs of other parameters and secrets that the catalog names, and of their KMS keys, with commas between.
     Type: CommaDelimitedList
@@ -52,6 +67,26 @@ Parameters:
     AllowedValues: [web-adapter, mangum]
 
 Rules:
+  RegionHasFunctionUrls:
+    Assertions:
+      - Assert: !Not
+          - Fn::Contains:
+              - [ap-east-2, ap-south-2, ap-southeast-4, ap-southeast-5, ap-southeast-6, ap-southeast-7, ca-west-1,
+                 cn-northwest-1, eu-central-2, il-central-1, me-central-1, mx-central-1, us-gov-east-1, us-gov-west-1]
+              - !Ref AWS::Region
+        AssertDescription: This region has no Lambda function URLs. Deploy to another.
+  DomainIsComplete:
+    RuleCondition: !Not [!Equals [!Ref DomainName, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref CertificateArn, ""]]
+        AssertDescription: DomainName needs a CertificateArn.
+      - Assert: !Equals [!Ref GatewayAdapter, web-adapter]
+        AssertDescription: DomainName needs GatewayAdapter=web-adapter, since API Gateway gives up on a buffered reply after 29 s.
+  FirewallHasDomain:
+    RuleCondition: !Not [!Equals [!Ref WebAclArn, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref DomainName, ""]]
+        AssertDescription: WebAclArn needs a DomainName, since a function URL cannot have a WAF.
   UploadsFitInMemory:
     RuleCondition: !Equals [!Ref Uploads, enabled]
     Assertions:
@@ -66,6 +101,10 @@ Conditions:
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   HasConcurrency: !Not [!Equals [!Ref GatewayConcurrency, ""]]
   HasCors: !Not [!Equals [!Join ["", !Ref CorsOrigins], ""]]
+  HasDomain: !Not [!Equals [!Ref DomainName, ""]]
+  UrlIsPublic: !Equals [!Ref WebAclArn, ""]
+  HasFirewall: !And [!Condition HasDomain, !Not [!Condition UrlIsPublic]]
+  UrlAnswersCors: !And [!Condition HasCors, !Not [!Condition HasDomain]]
   HasExtraSecrets: !Not [!Equals [!Join ["", !Ref ExtraSecretArns], ""]]
 
 Globals:
@@ -153,7 +192,6 @@ Resources:
 
   FailedBatchBucket:
     Type: AWS::S3::Bucket
-    DependsOn: AlarmTopicPolicy  # S3 checks that it may publish.
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -164,7 +202,15 @@ Resources:
       LifecycleConfiguration:
         Rules: [{Status: Enabled, ExpirationInDays: 90}]
       NotificationConfiguration:
-        TopicConfigurations: [{Event: "s3:ObjectCreated:*", Topic: !Ref AlarmTopic}]
+        EventBridgeConfiguration: {EventBridgeEnabled: true}
+
+  FailedBatchRule:  # It has no target: the alarm watches how often it matches, a metric that costs nothing.
+    Type: AWS::Events::Rule
+    Properties:
+      EventPattern:
+        source: [aws.s3]
+        detail-type: [Object Created]
+        detail: {bucket: {name: [!Ref FailedBatchBucket]}}
 
   FailedBatchBucketPolicy:
     Type: AWS::S3::BucketPolicy
@@ -211,6 +257,10 @@ Resources:
         Variables:
           FAREBOX_CATALOG: catalog.toml
           FAREBOX_UPLOAD_BUCKET: !If [HasUploads, !Ref UploadBucket, ""]
+          # A REST API does not answer CORS, and if both the URL and the app did, browsers would refuse the pair.
+          FAREBOX_CORS_ORIGINS: !If [HasDomain, !Join [",", !Ref CorsOrigins], ""]
+          # A REST API hangs up after 300 s of silence, with a 504 that the SDKs send again. Farebox must answer first.
+          FAREBOX_PROVIDER_SILENCE_SECONDS: !If [HasDomain, "285", ""]
           AWS_LAMBDA_EXEC_WRAPPER: !If [Streams, /opt/bootstrap, ""]
           AWS_LWA_INVOKE_MODE: response_stream
           AWS_LWA_PORT: "8000"
@@ -218,17 +268,34 @@ Resources:
           # For `sam local invoke`.
           FAREBOX_CATALOG_TEXT: ""
           FAREBOX_DEMO_API_KEY: ""
-      FunctionUrlConfig:
-        AuthType: NONE  # Callers have Farebox keys.
-        InvokeMode: !If [Streams, RESPONSE_STREAM, BUFFERED]
-        Cors: !If
-          - HasCors
-          - AllowOrigins: !Ref CorsOrigins
-            AllowMethods: [GET, POST]
-            AllowHeaders: ["*"]
-            ExposeHeaders: ["*"]
-            MaxAge: 7200
-          - !Ref AWS::NoValue
+
+  # The URL is spelled out because SAM cannot make its permissions conditional. A new logical id would change its address.
+  GatewayFunctionUrl:
+    Type: AWS::Lambda::Url
+    Properties:
+      TargetFunctionArn: !Ref GatewayFunction
+      AuthType: !If [UrlIsPublic, NONE, AWS_IAM]  # Callers have Farebox keys. A public URL would be a way round the WAF.
+      InvokeMode: !If [Streams, RESPONSE_STREAM, BUFFERED]
+      Cors: !If
+        - UrlAnswersCors
+        - AllowOrigins: !Ref CorsOrigins
+          AllowMethods: [GET, POST]
+          AllowHeaders: ["*"]
+          ExposeHeaders: ["*"]
+          MaxAge: 7200
+        - !Ref AWS::NoValue
+
+  GatewayFunctionUrlPublicPermissions:
+    Type: AWS::Lambda::Permission
+    Condition: UrlIsPublic
+    Properties:
+      {FunctionName: !Ref GatewayFunction, Action: lambda:InvokeFunctionUrl, Principal: "*", FunctionUrlAuthType: NONE}
+
+  GatewayFunctionURLInvokeAllowPublicAccess:
+    Type: AWS::Lambda::Permission
+    Condition: UrlIsPublic
+    Properties:
+      {FunctionName: !Ref GatewayFunction, Action: lambda:InvokeFunction, Principal: "*", InvokedViaFunctionUrl: true}
 
   GatewayLogGroup:
     Type: AWS::Logs::LogGroup
@@ -482,6 +549,63 @@ Resources:
             Resource: !GetAtt AdminFunction.Arn
             Condition: {Bool: {lambda:InvokedViaFunctionUrl: "true"}}
 
+  # The custom domain
+
+  DomainApi:
+    Type: AWS::Serverless::Api
+    Condition: HasDomain
+    Properties:
+      Name: !Sub farebox-${AWS::StackName}
+      StageName: gateway
+      OpenApiVersion: 3.0.1  # Without it, SAM adds a second stage, which the WAF would not cover.
+      EndpointConfiguration: {Type: REGIONAL}  # An edge-optimized one allows only 30 s of silence.
+      DisableExecuteApiEndpoint: true
+      BinaryMediaTypes: ["*~1*"]  # Every body reaches the gateway byte for byte.
+      DefinitionBody:
+        openapi: 3.0.1
+        info: {title: !Sub "farebox-${AWS::StackName}", version: "1"}
+        paths:
+          /{proxy+}:
+            x-amazon-apigateway-any-method:
+              parameters: [{name: proxy, in: path, required: true, schema: {type: string}}]
+              responses: {}
+              x-amazon-apigateway-integration:
+                type: aws_proxy
+                httpMethod: POST
+                uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2021-11-15/functions/${GatewayFunction.Arn}/response-streaming-invocations
+                responseTransferMode: STREAM
+                timeoutInMillis: 900000
+
+  DomainPermission:
+    Type: AWS::Lambda::Permission
+    Condition: HasDomain
+    Properties:
+      FunctionName: !Ref GatewayFunction
+      Action: lambda:InvokeFunction
+      Principal: apigateway.amazonaws.com
+      SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${DomainApi}/gateway/*
+
+  Domain:
+    Type: AWS::ApiGateway::DomainName
+    Condition: HasDomain
+    Properties:
+      DomainName: !Ref DomainName
+      RegionalCertificateArn: !Ref CertificateArn
+      EndpointConfiguration: {Types: [REGIONAL]}
+      SecurityPolicy: TLS_1_2
+
+  DomainMapping:
+    Type: AWS::ApiGateway::BasePathMapping
+    Condition: HasDomain
+    Properties: {DomainName: !Ref Domain, RestApiId: !Ref DomainApi, Stage: !Ref DomainApi.Stage}
+
+  DomainFirewall:
+    Type: AWS::WAFv2::WebACLAssociation
+    Condition: HasFirewall
+    Properties:
+      WebACLArn: !Ref WebAclArn
+      ResourceArn: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}::/restapis/${DomainApi}/stages/${DomainApi.Stage}
+
   # Alarms. Each has its entry in docs/runbook.md.
 
   AlarmTopic:
@@ -495,7 +619,7 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
-            Principal: {Service: [cloudwatch.amazonaws.com, s3.amazonaws.com]}
+            Principal: {Service: cloudwatch.amazonaws.com}
             Action: sns:Publish
             Resource: !Ref AlarmTopic
             Condition: {StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}}
@@ -565,6 +689,22 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
+  FailedBatchesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda gave up on stream records, and set them aside. See docs/runbook.md#failedbatches.
+      Namespace: AWS/Events
+      MetricName: TriggeredRules
+      Dimensions: [{Name: RuleName, Value: !Ref FailedBatchRule}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 12  # It stays raised for an hour, so that batches which fail minutes apart are one alarm.
+      DatapointsToAlarm: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
   SweeperFailingAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -587,6 +727,22 @@ Resources:
       Namespace: AWS/Lambda
       MetricName: Url5xxCount
       Dimensions: [{Name: FunctionName, Value: !Ref GatewayFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 5
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  DomainFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasDomain
+    Properties:
+      AlarmDescription: The gateway is answering 5xx at its domain. See docs/runbook.md#gatewayfailing.
+      Namespace: AWS/ApiGateway
+      MetricName: 5XXError
+      Dimensions: [{Name: ApiName, Value: !Sub "farebox-${AWS::StackName}"}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 1
@@ -629,20 +785,26 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: A provider may have billed a call that no caller paid for. See docs/runbook.md#unbilledcalls.
-      Metrics:
-        - {Id: both, Expression: "SUM([unbilled, zero])"}
-        - Id: unbilled
-          ReturnData: false
-          MetricStat:
-            Metric: {Namespace: Farebox, MetricName: UnbilledCalls, Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]}
-            Stat: Sum
-            Period: 300
-        - Id: zero
-          ReturnData: false
-          MetricStat:
-            Metric: {Namespace: Farebox, MetricName: ZeroUsage, Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]}
-            Stat: Sum
-            Period: 300
+      Namespace: Farebox
+      MetricName: UnbilledCalls
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  ZeroUsageAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A provider sent output, and reported no usage for it. See docs/runbook.md#zerousage.
+      Namespace: Farebox
+      MetricName: ZeroUsage
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
       EvaluationPeriods: 1
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
@@ -730,7 +892,11 @@ Resources:
 Outputs:
   GatewayUrl:
     Description: The Anthropic SDK's base URL. Add v1 for the OpenAI SDK's.
-    Value: !GetAtt GatewayFunctionUrl.FunctionUrl
+    Value: !If [HasDomain, !Sub "https://${DomainName}/", !GetAtt GatewayFunctionUrl.FunctionUrl]
+  DomainTarget:
+    Condition: HasDomain
+    Description: Point DomainName here, with a CNAME or an alias record.
+    Value: !GetAtt Domain.RegionalDomainName
   AdminUrl:
     Description: Takes only requests that are signed with IAM credentials.
     Value: !GetAtt AdminFunctionUrl.FunctionUrl

@@ -1,3 +1,4 @@
+import fcntl
 import json
 
 import pytest
@@ -28,11 +29,14 @@ def stack(template):
 
 
 @pytest.fixture(scope="package")
-def built(tmp_path_factory):
-    """The folder that `sam build` fills."""
-    folder = tmp_path_factory.mktemp("sam") / "build"
-    sam("build", "--build-dir", folder)
-    return folder
+def built(tmp_path_factory, worker_id):
+    """The folder that `sam build` fills, once for all the workers of a run."""
+    shared = tmp_path_factory.getbasetemp() if worker_id == "master" else tmp_path_factory.getbasetemp().parent
+    with open(shared / "sam-build.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (shared / "sam-build/template.yaml").exists():  # SAM writes it last.
+            sam("build", "--build-dir", shared / "sam-build")
+    return shared / "sam-build"
 
 
 @pytest.fixture(scope="module")

@@ -19,6 +19,14 @@ def transform():
     print(json.dumps(Translator({}, Parser()).translate(template, {})))
 
 
+def regions():
+    """Whether each has function URLs, by the resource schemas that AWS publishes."""
+    from cfnlint.helpers import REGIONS
+    from cfnlint.schema import PROVIDER_SCHEMA_MANAGER as SCHEMAS
+
+    print(json.dumps({region: "AWS::Lambda::Url" in SCHEMAS.get_resource_types(region) for region in REGIONS}))
+
+
 def local_invoke():
     """The real `sam local invoke`, up to the moment when it would ask Docker for a container."""
     from samcli.cli.main import cli
@@ -37,4 +45,4 @@ def local_invoke():
 
 
 if __name__ == "__main__":
-    {"transform": transform, "local-invoke": local_invoke}[sys.argv[1]]()
+    {"transform": transform, "regions": regions, "local-invoke": local_invoke}[sys.argv[1]]()

@@ -5,6 +5,8 @@ import re
 from fnmatch import fnmatchcase
 
 ACCOUNT, REGION = "123456789012", "us-east-1"
+DOMAIN = {"DomainName": "llm.example.com", "CertificateArn": f"arn:aws:acm:{REGION}:{ACCOUNT}:certificate/a"}
+FIREWALL = {"WebAclArn": f"arn:aws:wafv2:{REGION}:{ACCOUNT}:regional/webacl/a/b"}
 
 _NO_VALUE = object()
 _ARNS = {
@@ -18,10 +20,10 @@ _ARNS = {
 class Stack:
     """A resource's name is its logical id, unless `names` has another. So is an ARN, for types not listed above."""
 
-    def __init__(self, template, stack_name="local", names=None, **parameters):
+    def __init__(self, template, stack_name="local", names=None, region=REGION, **parameters):
         self._template = template
         self._values = {name: name for name in template["Resources"]} | (names or {})
-        self._values |= {"AWS::StackName": stack_name, "AWS::Region": REGION, "AWS::AccountId": ACCOUNT}
+        self._values |= {"AWS::StackName": stack_name, "AWS::Region": region, "AWS::AccountId": ACCOUNT}
         self._values |= {"AWS::Partition": "aws", "AWS::NoValue": _NO_VALUE}
         for name, declared in template["Parameters"].items():
             value = parameters.pop(name, declared["Default"])
@@ -34,6 +36,16 @@ class Stack:
 
     def of_type(self, kind):
         return {name: self[name] for name, resource in self.resources.items() if resource["Type"] == f"AWS::{kind}"}
+
+    def refusals(self):
+        """What the template's rules say against these parameters."""
+        return [
+            assertion["AssertDescription"]
+            for rule in self._template["Rules"].values()
+            if self._resolve(rule.get("RuleCondition", True))
+            for assertion in rule["Assertions"]
+            if not self._resolve(assertion["Assert"])
+        ]
 
     def grants(self, function):
         """Each pair of an action and a resource pattern that the function's role allows."""
@@ -99,6 +111,12 @@ class Stack:
                 return self._resolve(left) == self._resolve(right)
             case {"Fn::Not": [inner]}:
                 return not self._resolve(inner)
+            case {"Fn::And": parts}:
+                return all(self._resolve(parts))
+            case {"Condition": str(name)} if len(node) == 1:
+                return self._holds(name)
+            case {"Fn::Contains": [members, member]}:
+                return self._resolve(member) in members
             case {"Fn::Join": [separator, parts]}:
                 return separator.join(self._resolve(parts))
             case dict():

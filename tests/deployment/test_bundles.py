@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from tests.deployment.deployed import FUNCTIONS
-from tests.deployment.tools import programs, run
-from tests.support.processes import ROOT
+from tests.deployment.tools import programs
+from tests.support.processes import ROOT, run
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)

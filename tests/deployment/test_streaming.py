@@ -43,11 +43,12 @@ def test_a_freeze_loses_no_charge_and_a_thaw_survives_dead_connections(deployed,
     account = deployed.account()
     assert deployed.gateway.call(PATH, body, key=account.key).status == 200
     for count in range(2, 6):
-        wires = {wire: wire.resets for wire in (deployed.to_cloud, deployed.to_provider)}
-        for wire in wires:
-            wire.cut()
+        resets, requests = deployed.to_cloud.resets, len(deployed.provider.requests)
+        deployed.to_cloud.cut()
+        deployed.to_provider.cut()
         assert deployed.gateway.call(PATH, body, key=account.key).status == 200
-        assert all(wire.resets > before for wire, before in wires.items())
+        assert deployed.to_cloud.resets > resets
+        assert len(deployed.provider.requests) == requests + 1
         assert charges(account) == [str(STANDARD_CHARGE_USD)] * count
     assert account.balance()["available_usd"] == 10 - 5 * STANDARD_CHARGE_USD
 

@@ -1,5 +1,6 @@
 """What the template promises, under its default parameters and its others."""
 
+import json
 import re
 
 import pytest
@@ -8,7 +9,7 @@ from farebox.cli.target import _OUTPUTS
 from farebox.ledger.rules.clock import LONGEST_REQUEST_MS
 from tests.deployment.deployed import FUNCTIONS
 from tests.deployment.stack import Stack
-from tests.deployment.tools import sam
+from tests.deployment.tools import inside_sam, sam
 from tests.support.processes import ROOT
 
 
@@ -80,6 +81,23 @@ def test_a_failing_record_is_retried_alone_and_then_kept(stack):
         assert mapping["BisectBatchOnFunctionError"]
         assert mapping["MaximumRetryAttempts"] > 0
         assert mapping["DestinationConfig"]["OnFailure"] == {"Destination": "arn:aws:s3:::FailedBatchBucket"}
+
+
+def test_failed_batches_raise_one_alarm_and_send_no_message_each(stack):
+    assert stack["FailedBatchBucket"]["NotificationConfiguration"] == {
+        "EventBridgeConfiguration": {"EventBridgeEnabled": True}
+    }
+    rule = stack["FailedBatchRule"]
+    assert "Targets" not in rule
+    assert rule["EventPattern"]["detail"] == {"bucket": {"name": ["FailedBatchBucket"]}}
+    assert rule["EventPattern"]["detail-type"] == ["Object Created"]  # A replay deletes them, and must not ring it.
+    assert stack["FailedBatchesAlarm"]["Dimensions"] == [{"Name": "RuleName", "Value": "FailedBatchRule"}]
+
+
+def test_a_region_is_refused_just_when_cloudformation_has_no_function_url_there(template):
+    has_urls = json.loads(inside_sam("regions"))
+    assert has_urls["us-east-1"] and not has_urls["eu-central-2"]
+    assert {region: not Stack(template, region=region).refusals() for region in has_urls} == has_urls
 
 
 def test_passing_state_items_expire_and_start_no_settlement(stack):

@@ -15,7 +15,9 @@ LEDGER = f"arn:aws:dynamodb:{REGION}:{ACCOUNT}:table/LedgerTable"
 AWS_METRICS = {
     ("AWS/Lambda", "FunctionName"): {"ConcurrentExecutions", "Errors", "IteratorAge", "Throttles", "Url5xxCount"},
     ("AWS/DynamoDB", "TableName"): {"WriteThrottleEvents"},
+    ("AWS/Events", "RuleName"): {"TriggeredRules"},
 }
+RESOURCE_TYPES = {"FunctionName": "Lambda::Function", "TableName": "DynamoDB::Table", "RuleName": "Events::Rule"}
 
 
 def calls_by_lambda(stack, function):
@@ -104,17 +106,15 @@ def assert_published(deployed, namespace, name, dimension, value):
         assert (namespace, name, frozenset({(dimension, value)})) in emitted(deployed)
     else:
         assert name in AWS_METRICS[namespace, dimension]
-        assert value in deployed.stack.of_type("Lambda::Function" if "Lambda" in namespace else "DynamoDB::Table")
+        assert value in deployed.stack.of_type(RESOURCE_TYPES[dimension])
 
 
 def test_each_alarm_watches_a_metric_that_is_published(worked):
     alarms = worked.stack.of_type("CloudWatch::Alarm").values()
-    assert len(alarms) == 10
+    assert len(alarms) == 12  # The cost table in docs/deploy.md counts them.
     for alarm in alarms:
-        summed = [each["MetricStat"]["Metric"] for each in alarm.get("Metrics", ()) if "MetricStat" in each]
-        for metric in summed or [alarm]:
-            (dimension,) = metric["Dimensions"]
-            assert_published(worked, metric["Namespace"], metric["MetricName"], dimension["Name"], dimension["Value"])
+        (dimension,) = alarm["Dimensions"]
+        assert_published(worked, alarm["Namespace"], alarm["MetricName"], dimension["Name"], dimension["Value"])
         assert alarm["AlarmActions"] == ["AlarmTopic"]
 
 

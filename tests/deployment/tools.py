@@ -1,50 +1,30 @@
 """Python 3.14, the SAM CLI and Lambda's runtime client, installed under ~/.cache/farebox on first use."""
 
-import hashlib
 import json
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from functools import cache
 from pathlib import Path
 
 from functions.bundle import PYTHON_VERSION
-from tests.support.processes import ROOT, environment
-
-CACHE = Path.home() / ".cache/farebox"
-UV = Path(sys.executable).with_name("uv")
-
-
-def run(*command, env=None, cwd=ROOT):
-    done = subprocess.run(list(map(str, command)), env=environment(env), cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+from tests.support.installs import conda_programs, python_programs
+from tests.support.processes import ROOT, run
 
 
 @cache
 def lambda_python():
-    folder = CACHE / f"python{PYTHON_VERSION}"
-    if not (folder / "bin/python3").exists():
-        run("micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", f"python={PYTHON_VERSION}")
-    return folder / "bin/python3"
+    return conda_programs("python", PYTHON_VERSION) / "python3"
 
 
 @cache
-def programs(group):
-    """The bin folder of an environment that has requirements/GROUP.txt and nothing else."""
-    requirements = ROOT / f"requirements/{group}.txt"
-    folder = CACHE / f"{group}-{hashlib.sha256(requirements.read_bytes()).hexdigest()[:12]}"
-    if not (folder / "installed").exists():
-        run(UV, "venv", "--clear", "--python", lambda_python(), folder)
-        run(UV, "pip", "install", "--python", folder, "--require-hashes", "--requirements", requirements)
-        (folder / "installed").touch()
-    return folder / "bin"
+def programs(group, pins=ROOT / "requirements"):
+    """The bin folder of an environment on Lambda's Python that has PINS/GROUP.txt and nothing else."""
+    return python_programs(group, pins / f"{group}.txt", lambda_python())
 
 
-def sam(*arguments):
-    return _run_sam("sam", *arguments, cwd=ROOT)
+def sam(*arguments, cwd=ROOT):
+    return _run_sam("sam", *arguments, cwd=cwd)
 
 
 def inside_sam(*arguments, cwd=ROOT):

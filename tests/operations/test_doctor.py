@@ -141,6 +141,14 @@ def test_a_missing_key_is_a_failure_whatever_this_shell_has_set(stack):
     assert f"farebox secret set fake --stack {stack.name}" in run_cli("doctor", "--stack", stack.name).stdout
 
 
+def test_a_provider_that_is_not_used_is_no_failure(stack, tmp_path):
+    unused = standard_catalog("https://api.example/v1").replace("fake", "unused")
+    (tmp_path / "catalog.toml").write_text(standard_catalog("https://api.example/v1") + unused)
+    assert troubles(stack) == (0, {"key for unused": "skipped"})
+    boto3.client("ssm").delete_parameter(Name=f"/farebox/{stack.name}/fake")
+    assert troubles(stack) == failing("key for fake", "key for unused")
+
+
 def test_a_broken_catalog_fails_and_a_missing_one_is_not_a_pass(stack, tmp_path):
     (tmp_path / "catalog.toml").write_text("colour = 1")
     assert troubles(stack) == failing("catalog")

@@ -3,21 +3,24 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from farebox.cli.events import show_events
 from farebox.cli.limits import AnyAccount
 from farebox.cli.output import JsonOption, YesOption, confirm, counted, interruptible, note, progress_bar, say, show
-from farebox.cli.target import on_ledger
+from farebox.cli.target import on_ledger, select_target
 from farebox.dynamo.protocol import TableError
-from farebox.errors import Conflict
-from farebox.ledger.rules.events import Event
+from farebox.errors import Conflict, Invalid
 from farebox.ledger.store import Store
-from farebox.ledger.views import Json
 from farebox.operations import repair
-from farebox.operations.log_export import events_in_log
+from farebox.operations.parsing import parse_span
+from farebox.operations.recovery import backup, failed_batches
+from farebox.operations.recovery.gateway_log import events_in_cloudwatch
+from farebox.operations.recovery.log_export import events_in_log
+
+_Logged = TypeVar("_Logged")
 
 app = typer.Typer(help="Read the ledger, check it, and repair what is kept from it.", no_args_is_help=True)
 app.command("show")(show_events)
@@ -85,27 +88,31 @@ async def rebuild(
 async def recover(
     store: Store,
     file: Annotated[
-        typer.FileText,
-        typer.Argument(metavar="FILE", encoding="utf-8-sig", errors="replace", help="A log or its export, or -."),
-    ],
+        typer.FileText | None,
+        typer.Argument(
+            metavar="[FILE]",
+            encoding="utf-8-sig",
+            errors="replace",
+            help="A log or its export, or -. Default: the stack's log in CloudWatch.",
+        ),
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Search CloudWatch only from then: 3d.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Record the end events that a gateway could only log. Safe to repeat.
 
     \b
-    Example:
+    Examples:
+      farebox ledger recover --stack farebox
       farebox ledger recover gateway.log
     """
+    if file and since:
+        raise Invalid("--since is for CloudWatch: a FILE is read whole")
+    since_ms = max(0, parse_span(since, store.now_ms())[0]) if since else 0
     with interruptible():
-        logged = events_in_log(file)
+        logged = events_in_log(file) if file else events_in_cloudwatch(since_ms)
     with progress_bar() as progress:
-
-        def each() -> Iterator[Event]:
-            for done, event in enumerate(logged):
-                progress("recording", done, len(logged))
-                yield event
-
-        result = await repair.recover(store, each())
+        result = await repair.recover(store, _counted_off(logged, progress))
     if not logged:
         note("Note: no line of this log has an unrecorded_event. If an alarm rang, check the log's time range.")
     show(result, as_json, lambda _: print(f"Recovered {result['recovered']}; {result['already_recorded']} were there."))
@@ -113,7 +120,59 @@ async def recover(
         raise Conflict(f"{len(failures)} events were not recorded, first {failures[0]}")
 
 
-def _print_verdicts(report: Json) -> None:
+@app.command()
+def replay(
+    stack: Annotated[str, typer.Option("--stack", metavar="NAME", help="A deployed stack.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Give settlement every batch of stream records that Lambda gave up on. Safe to repeat.
+
+    \b
+    Example:
+      farebox ledger replay --stack farebox
+    """
+    select_target(stack, local=False)
+    with progress_bar() as progress:
+        result = failed_batches.replay(stack, progress)
+    show(result, as_json, lambda _: say(f"Batches replayed: {result['replayed']:,}."))
+    if failures := result["failures"]:
+        raise Conflict(f"the bucket still has {len(failures):,}, first {failures[0]}")
+
+
+@app.command()
+@on_ledger
+async def restore(
+    store: Store,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="A moment before the damage, in UTC, or 3h.")] = None,
+    source: Annotated[
+        str | None, typer.Option("--from", metavar="TABLE", help="Another Ledger table, such as a deleted stack's.")
+    ] = None,
+    yes: YesOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Copy a backup's events into the Ledger, keeping those written since. It waits for DynamoDB's restore.
+
+    \b
+    Examples:
+      farebox ledger restore --at 2027-01-02T09:00:00Z --stack farebox
+      farebox ledger restore --from old-LedgerTable-1A2B3C --stack farebox
+    """
+    moment_ms = parse_span(at, store.now_ms())[0] if at else None
+    if source:
+        confirm(f"Every event of {source!r} is copied into {store.ledger!r}, for good. Go on?", yes)
+    with interruptible(), progress_bar("restoring") as progress:
+        result = backup.restore(source, moment_ms, progress)
+    advice = "Now run `farebox ledger rebuild`, and then `farebox ledger verify`."
+    show(result, as_json, lambda _: say(f"Copied {counted(result['copied'], 'event')}. {advice}"))
+
+
+def _counted_off(events: list[_Logged], progress: repair.Progress) -> Iterator[_Logged]:
+    for done, event in enumerate(events):
+        progress("recording", done, len(events))
+        yield event
+
+
+def _print_verdicts(report: dict[str, Any]) -> None:
     for verdict in report["differences"]:
         for difference in verdict["differences"]:
             say(f"{verdict['account']}: {difference}")

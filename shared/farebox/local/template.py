@@ -7,7 +7,7 @@ import yaml
 from farebox.local.files import packaged_file
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(yaml.CSafeLoader):
     """Reads `!Ref` and its kin as null: no key, index or stream of a table may depend on one."""
 
 

@@ -1,20 +1,11 @@
 """Storing providers' keys. A source is where one is kept: `env:NAME`, `ssm:/path`, `secretsmanager:name`."""
 
-import os
 import re
-from typing import Any
 
 from farebox.errors import Invalid, Unavailable
+from farebox.operations.aws import aws_client
 
 LONGEST_KEY = 4_096  # A standard SSM parameter's limit.
-
-
-def aws_client(service: Any) -> Any:
-    import boto3
-    from botocore.config import Config
-
-    config = Config(connect_timeout=5, read_timeout=15, retries={"total_max_attempts": 2})
-    return boto3.Session(region_name=os.environ.get("AWS_REGION")).client(service, config=config)
 
 
 def storable_source(provider: str, sources: list[str]) -> str:

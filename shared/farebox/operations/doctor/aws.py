@@ -5,18 +5,13 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from farebox.operations.aws import aws_client
 from farebox.operations.doctor.checks import Finding, attempt, judged
-from farebox.operations.secrets import aws_client
 
 Description = dict[str, Any]
 
 _REDEPLOY = "Restore the setting that template.yaml gives it."
 _AMPLE_CONCURRENCY = 100
-
-
-def stack_outputs(stack: str) -> dict[str, str]:
-    outputs = aws_client("cloudformation").describe_stacks(StackName=stack)["Stacks"][0]["Outputs"]
-    return {output["OutputKey"]: output["OutputValue"] for output in outputs}
 
 
 def function_variables(function: str) -> dict[str, str]:

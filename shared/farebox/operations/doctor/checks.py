@@ -44,7 +44,7 @@ def attempt(check: str, run: Callable[..., Iterable[Finding]], *arguments: objec
 def check_key(
     check: str, provider: str, sources: list[str], variables: Mapping[str, str], stack: str | None
 ) -> Iterator[Finding]:
-    """`variables` are the gateway's. Without a `stack` they are only this shell's, so a missing key is no failure."""
+    """`variables` are the gateway's. A provider with no key is simply not in use."""
     for source in sources:
         if variables.get(source.removeprefix("env:")) if source.startswith("env:") else is_stored(source):
             if stack and needs_permission(source, stack):
@@ -56,9 +56,7 @@ def check_key(
     target = f"--stack {stack}" if stack else "--local"
     remedy = f"Set {sources[0]}" if sources[-1].startswith("env:") else f"Run `farebox secret set {provider} {target}`"
     detail = f"none in {' or '.join(sources)}, so its models are not served"
-    yield Finding(
-        check, "failure" if stack else "warning", detail, f"{remedy}, or take the provider out of the catalog."
-    )
+    yield Finding(check, "skipped", detail, f"{remedy} if you want them.")
 
 
 async def check_holds(store: Store, check: str) -> list[Finding]:

@@ -3,12 +3,14 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from farebox.catalog import load_catalog
 from farebox.errors import Invalid
 from farebox.ledger.connect import open_store
+from farebox.operations.aws import read_stack
 from farebox.operations.catalog.check import summarise
 from farebox.operations.doctor import aws as doctor_aws
 from farebox.operations.doctor.checks import Finding, attempt, check_holds, check_key
@@ -22,7 +24,7 @@ def examine(
 ) -> Iterator[Finding]:
     """`expected` has the tables as the template defines them."""
     is_local = not stack and os.environ.get("FAREBOX_STACK") == "local"
-    outputs = doctor_aws.stack_outputs(stack) if stack else {}
+    outputs = read_stack(stack).outputs if stack else {}
     for label in ("Ledger", "State"):
         name, settler = os.environ[f"FAREBOX_{label.upper()}_TABLE"], outputs.get("SettlementFunction")
         yield from doctor_aws.check_table(label, name, expected[f"{label}Table"], settler, is_local)
@@ -59,5 +61,8 @@ def _check_catalog(
         variables = doctor_aws.function_variables(gateway) if gateway else {} if stack else os.environ
         return check_key(check, name, sources, variables, stack)
 
-    for name in catalog.providers:
-        yield from attempt(f"key for {name}", check_provider, name)
+    findings = [each for name in catalog.providers for each in attempt(f"key for {name}", check_provider, name)]
+    if all(finding.status == "skipped" for finding in findings):
+        # Without a stack the variables are only this shell's, and the gateway may well have others.
+        findings = [replace(finding, status="failure" if stack else "warning") for finding in findings]
+    yield from findings

@@ -1,0 +1,1 @@
+"""The stack and the ledger on software that nobody here wrote, in a network namespace with only loopback."""
