@@ -23,6 +23,7 @@ gc.set_threshold(50_000)
 
 # In parallel a file stays on one worker, so a long one that started last would leave the other cores idle.
 LONGEST_TESTS = ("/test_soak.py", "/engines/", "/agents/", "/test_seeds.py", "/test_large_bodies.py")
+SHARED_TABLES = pytest.StashKey()
 
 
 def pytest_addoption(parser):
@@ -62,35 +63,38 @@ def cloud():
 
 
 @pytest.fixture(scope="session")
-def session_pump(cloud):
+def session_pump(cloud, pytestconfig):
     from farebox.local.pump import Pump
     from farebox.workers import handlers
 
     pump = Pump(cloud, handlers.settle, handlers.sweep, sweep_seconds=None)
     pump.start()
+    pytestconfig.stash[SHARED_TABLES] = cloud, pump
     yield pump
     pump.stop()
 
 
-@pytest.fixture(scope="module")
-def module_pump(cloud, session_pump):
-    """Empties the tables after each file, so that what scans them does not slow down as the suite grows."""
-    yield session_pump
-    session_pump.drain()
-    cloud.storage.clear()
+@pytest.fixture(scope="module", autouse=True)
+def tables_emptied_after_each_file(pytestconfig):
+    """So that what scans them does not slow down as the suite grows."""
+    yield
+    if started := pytestconfig.stash.get(SHARED_TABLES, None):
+        cloud, pump = started
+        pump.drain()
+        cloud.storage.clear()
 
 
 @pytest.fixture
-def pump(module_pump):
+def pump(session_pump):
     """The running `Pump`: `stop()`, `start()`, `drain()`, `sweep()`, `deliveries = 2`.
 
     It is put right after the test, which fails if settlement gave up on a record (unless the test clears `failed`).
     """
-    yield module_pump
-    module_pump.drain()
-    module_pump.deliveries = 1
-    module_pump.start()
-    failed, module_pump.failed = module_pump.failed, []
+    yield session_pump
+    session_pump.drain()
+    session_pump.deliveries = 1
+    session_pump.start()
+    failed, session_pump.failed = session_pump.failed, []
     assert not failed
 
 

@@ -47,6 +47,10 @@ def test_it_opens_with_the_greeting_alone(dev):
     assert dev.opening_log == ""
 
 
+def test_the_samples_old_date_is_not_taken_for_a_lag(dev):
+    assert logged(dev, "settled")[0]["SettlementLag"][0] < 600_000
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_call_is_one_line_with_its_tokens_and_charge(dev, provider, stream):
     assert lines_for(dev, CHAT, chat(stream=stream)) == [

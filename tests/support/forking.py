@@ -2,12 +2,16 @@
 
 import multiprocessing.forkserver
 import os
+import pkgutil
 import sys
 from functools import cache
 from subprocess import TimeoutExpired
 
+from farebox import cli
+
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["farebox.cli", "farebox.cli.servers", "farebox.local.dev", "boto3", "uvloop"])
+# typer loads pydantic as it parses the first option.
+_PRELOADED = ("farebox.local.dev", "boto3", "uvloop", "pydantic.fields", "pydantic.type_adapter", "pydantic.types")
 
 
 def can_fork(env):
@@ -18,6 +22,8 @@ def can_fork(env):
 
 @cache
 def _parent_environment():
+    commands = [module.name for module in pkgutil.iter_modules(cli.__path__, "farebox.cli.")]
+    _CONTEXT.set_forkserver_preload([*commands, *_PRELOADED])
     multiprocessing.forkserver.ensure_running()
     return dict(os.environ)
 
@@ -44,8 +50,6 @@ class Fork(_CONTEXT.Process):
 
 
 def _become_farebox(arguments, env, cwd, streams):
-    from farebox.cli import main
-
     stdin, *outputs = streams
     sys.stdin = open(stdin)  # noqa: SIM115
     for number, path in enumerate(outputs, 1):
@@ -54,4 +58,4 @@ def _become_farebox(arguments, env, cwd, streams):
     os.environ.update(env)
     os.chdir(cwd)
     sys.argv = ["farebox", *arguments]
-    main()
+    cli.main()
