@@ -45,7 +45,7 @@ def test_rates_give_the_sum_that_genai_prices_gives(input_tokens):
         assert ours / 10**6 == listed.total_price, model.id
 
 
-@pytest.mark.parametrize("image_model", ["gpt-image-1", "gpt-image-1.5", "gpt-image-2", "gpt-image-2.5-sunburst"])
+@pytest.mark.parametrize("image_model", ["gpt-image-2", "gpt-image-2.5-flare", "gpt-image-2.5-sunburst"])
 def test_drawing_costs_no_less_than_the_image_model_lists(image_model):
     drawers = [model for model in CATALOG.models.values() if "openai/" in model.id and "responses" in model.protocols]
     drawn = {"input_tokens": 900, "output_tokens": 4_000}
@@ -55,7 +55,7 @@ def test_drawing_costs_no_less_than_the_image_model_lists(image_model):
     for model in drawers:
         bill = make_bill(CATALOG, model, usage)
         assert not bill.unpriced, model.id
-        assert listed * 10**9 <= bill.charge_nanos() == 169_000_000, model.id
+        assert listed * 10**9 <= bill.charge_nanos() == 1_272_000 * (100 + model.provider.surcharge_percent), model.id
 
 
 def test_each_direct_model_answers_to_its_bare_name():

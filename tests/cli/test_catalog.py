@@ -84,7 +84,7 @@ def test_audio_has_its_own_rates(file):
 @pytest.mark.parametrize("model_id", ["openai/gpt-6-luna", "azure/gpt-6-luna", "openrouter/openai/gpt-6.1-sol"])
 def test_the_image_tool_is_priced_at_openais_dearest_image_model(file, model_id):
     entry = added(file, model_id, ask=lambda _: "https://a.example/openai/v1").entry
-    assert (entry.price.image_input, entry.price.image_output) == (10, 40)
+    assert (entry.price.image_input, entry.price.image_output) == (8, 30)
     assert "image" not in (entry.output_modalities or ())
 
 
@@ -101,7 +101,7 @@ def test_missing_image_rates_are_drift_that_repricing_ends(file):
     file.write_text(OURS.replace('["chat"]', '["responses"]'))
     assert {"image_input", "image_output"} <= {row["key"] for row in report("check", "--prices")["prices"]["drift"]}
     run("add", "openai/gpt-6-luna", "--reprice")
-    assert load_catalog(file).models["openai/gpt-6-luna"].entry.price.image_output == 40
+    assert load_catalog(file).models["openai/gpt-6-luna"].entry.price.image_output == 30
 
 
 def test_an_embedding_model_needs_no_maximum_output(file):

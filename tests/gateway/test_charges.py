@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import pytest
 
+from tests.gateway.conftest import logged
 from tests.support.provider import Reply, frame
 from tests.support.requests import (
     CHAT,
@@ -34,6 +35,10 @@ def counts(prompt=100, output=50, **more):
 
 def search(action):
     return {"type": "web_search_call", "action": {"type": action}}
+
+
+def shell(place):
+    return {"type": "shell_call", "environment": {"type": place, "container_id": "cntr_1"}}
 
 
 # The model, the path, the reply and the charge in millionths of a dollar. fake/rich: input 1, output 2, cache
@@ -112,6 +117,13 @@ CASES = {
         20_200,
     ),
     "a failed search": ("rich", RESPONSES, counts() | {"output": [search("search") | {"status": "failed"}]}, 200),
+    "a hosted shell, once for its container": (
+        "rich",
+        RESPONSES,
+        counts() | {"output": [shell("container_reference"), shell("container_reference")]},
+        30_200,
+    ),
+    "a local shell": ("rich", RESPONSES, counts() | {"output": [shell("local"), {"type": "shell_call"}]}, 200),
     "usage in a choice": ("rich", CHAT, {"choices": [{"finish_reason": "stop"} | tokens()]}, 200),
     "only a total": ("rich", CHAT, {"usage": {"total_tokens": 7}}, 14),
     "embeddings have no output": ("rich", EMBEDDINGS, {"usage": {"prompt_tokens": 1, "total_tokens": 7}}, 7),
@@ -191,6 +203,89 @@ def test_reported_billing_charges_the_cost_where_it_is_above_zero(gateway, provi
         *[Decimal("0.00022")] * 3,
         *[Decimal("1.1")] * 2,
     ]
+
+
+def test_the_operators_own_key_at_a_router_is_part_of_the_cost(gateway, provider, account):
+    for cost, is_byok in [(0.00001, True), (0, True), (0.0002, False)]:
+        provider.script(
+            Reply.json(tokens(cost=cost, is_byok=is_byok, cost_details={"upstream_inference_cost": 0.0002}))
+        )
+        gateway.call(CHAT, chat(model="router/m"), key=account.key)
+    assert account.charges() == [Decimal(cost) * Decimal("1.1") for cost in ("0.00021", "0.0002", "0.0002")]
+
+
+@pytest.mark.parametrize(
+    ("last", "micros"),
+    [
+        ({"input_tokens": 0, "cache_read_input_tokens": 0}, 7_000 + 2_000),
+        ({"input_tokens": 7_000, "cache_read_input_tokens": 0, "iterations": []}, 7_000 + 2_000),
+        ({"input_tokens": 0, "cache_read_input_tokens": 27_000}, 2_700),
+        ({"input_tokens": 1_000, "cache_read_input_tokens": 26_000}, 1_000 + 2_600),
+        ({"input_tokens": 0, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 27_000}, 33_750),
+        ({"input_tokens": 6_000}, 6_000 + 2_000),
+    ],
+)
+def test_a_later_report_may_move_input_but_not_erase_it(gateway, provider, account, last, micros):
+    start = {"type": "message_start", "message": counts(7_000, 1, cache_read_input_tokens=20_000)}
+    deltas = [{"type": "message_delta", "usage": last | {"output_tokens": output}} for output in (30, 0)]
+    provider.script(Reply.sse(*map(frame, [start, *deltas, {"type": "message_stop"}])))
+    gateway.call(MESSAGES, body_for(MESSAGES, model="fake/rich"), key=account.key)
+    assert account.charges() == [Decimal(micros + 60) / 1_000_000]
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+@pytest.mark.parametrize(
+    ("category", "content", "charges"),
+    [
+        (None, [], []),
+        ("cyber", [], []),
+        ("bio", [], [Decimal("0.04001")]),
+        (None, [{"type": "text", "text": "Well"}], [Decimal("0.04001")]),
+        (None, [{"type": "thinking", "thinking": ""}], [Decimal("0.04001")]),
+    ],
+)
+def test_a_refusal_is_free_only_where_the_provider_does_not_bill_it(
+    gateway, provider, account, is_streamed, category, content, charges
+):
+    ending = {"stop_reason": "refusal", "stop_details": {"category": category, "explanation": "No."}}
+    events = [
+        {"type": "message_start", "message": counts(40_000, 0)},
+        *({"type": "content_block_start", "content_block": block} for block in content),
+        {"type": "message_delta", "delta": ending, "usage": {"output_tokens": 5}},
+        {"type": "message_stop"},
+    ]
+    whole = counts(40_000, 5) | ending | {"content": content}
+    provider.script(Reply.sse(*map(frame, events)) if is_streamed else Reply.json(whole))
+    response = gateway.call(MESSAGES, body_for(MESSAGES), key=account.key)
+    assert (response.status, account.charges()) == (200, charges)
+    assert "UnbilledCalls" not in logged(gateway, response)
+
+
+@pytest.mark.parametrize("usage", [{"prompt_tokens": 100}, {"prompt_tokens": 100, "completion_tokens": 0}])
+def test_output_that_the_usage_leaves_out_is_estimated(gateway, provider, account, usage):
+    provider.script(Reply.json(completion(usage)), Reply.sse(delta("Hello"), usage_chunk(usage), DONE))
+    for _ in range(2):
+        gateway.call(CHAT, chat(), key=account.key)
+    assert account.charges() == [Decimal("0.000104")] * 2
+    assert all(event["estimated"] for event in account.events("generation.settled"))
+
+
+def test_zero_usage_with_output_raises_a_metric(gateway, provider, account):
+    provider.script(Reply.json(completion(tokens(0, 0)["usage"])))
+    responses = [gateway.call(CHAT, chat(), key=account.key) for _ in range(2)]
+    assert [logged(gateway, response).get("ZeroUsage") for response in responses] == [[1], None]
+
+
+@pytest.mark.parametrize("header", ["x-request-id", "request-id", "X-Generation-Id"])
+def test_the_providers_own_request_id_is_in_the_end_event_and_not_the_receipt(gateway, provider, account, header):
+    provider.script(
+        Reply.json(completion(), headers={header: "theirs"}), Reply(status=400, headers={header: "x" * 999})
+    )
+    response = gateway.call(CHAT, chat(), key=account.key)
+    gateway.call(CHAT, chat(), key=account.key)
+    assert account.events("generation.settled")[0]["provider_request_id"] == "theirs"
+    assert account.events("hold.released")[0]["provider_request_id"] == "x" * 128
+    assert "theirs" not in str(receipt_of(gateway, account, response)) + str(response.headers)
 
 
 def test_usage_above_the_whole_balance_is_charged_in_full_and_stops_admission(gateway, provider, new_account):

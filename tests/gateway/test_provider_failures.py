@@ -1,15 +1,28 @@
-"""A provider's refusals are relayed, its failures are named, and neither is charged."""
+"""A provider's refusals are relayed, its failures are named, and only what it reported is charged."""
 
 import json
 import threading
 import time
+from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.gateway.conftest import logged
 from tests.support.catalog import PROVIDER_KEY, STANDARD_CHARGE_USD, standard_catalog
-from tests.support.provider import RESET, Reply, Stall
-from tests.support.requests import CHAT, COUNT_TOKENS, DONE, body_for, chat, completion, error_of, usage_chunk
+from tests.support.provider import RESET, Reply, Stall, frame
+from tests.support.requests import (
+    CHAT,
+    COUNT_TOKENS,
+    DONE,
+    RESPONSES,
+    body_for,
+    charge_of,
+    chat,
+    completion,
+    error_of,
+    usage_chunk,
+)
 
 
 def test_refusals_failures_and_token_counts_leave_credit_unchanged(gateway, provider, account):
@@ -72,8 +85,8 @@ def test_no_answer_in_time_is_a_504(hasty_gateway, provider, account, reply):
     provider.script(reply)
     response = hasty_gateway.call(CHAT, chat(), key=account.key)
     assert (error_of(response), response.headers["x-should-retry"]) == ((504, "provider_timeout", None), "false")
-    assert account.charges() == []
-    assert logged(hasty_gateway, response)["UnbilledCalls"] == [1]
+    assert account.charges() == [charge_of(response)] != [0]
+    assert logged(hasty_gateway, response)["CutCalls"] == [1]
 
 
 def test_json_is_relayed_up_to_64_mib(gateway, provider, account):
@@ -81,9 +94,42 @@ def test_json_is_relayed_up_to_64_mib(gateway, provider, account):
     provider.script(Reply(content, b" "), Reply(content))
     response = gateway.call(CHAT, chat(), key=account.key)
     assert error_of(response) == (502, "upstream_response_too_large", None)
-    assert (response.headers["x-should-retry"], logged(gateway, response)["UnbilledCalls"]) == ("false", [1])
+    assert (response.headers["x-should-retry"], logged(gateway, response)["CutCalls"]) == ("false", [1])
     assert gateway.call(CHAT, chat(), key=account.key).status == 200
-    assert account.charges() == [STANDARD_CHARGE_USD]
+    assert account.charges() == [Decimal(9 + 8_192 * 2) / 1_000_000, STANDARD_CHARGE_USD]
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        (400, {"type": "invalid_request_error", "message": "Your credit balance is too low to access the API."}),
+        (400, {"message": "You have reached your specified API usage limits."}),
+        (429, {"code": "insufficient_quota", "message": "Check your plan."}),
+        (400, "Incorrect API key provided: x"),
+        (200, {"code": 402, "message": "Insufficient credits."}),
+    ],
+)
+def test_the_operators_trouble_is_a_502_under_any_status_and_a_route_moves_on(
+    gateway, provider, account, status, error
+):
+    provider.script(*[Reply.json({"error": error}, status=status)] * 2)
+    assert error_of(gateway.call(CHAT, chat(), key=account.key)) == (502, "provider_auth_failed", None)
+    assert gateway.call(CHAT, chat(model="farebox/auto"), key=account.key).json["model"] == "fake/triple"
+
+
+def test_a_caller_cannot_pass_its_own_mistake_off_as_the_operators(gateway, provider, account):
+    provider.script(Reply.json({"error": {"message": "Unknown field: 'credit balance is too low'"}}, status=400))
+    assert gateway.call(CHAT, chat(), key=account.key).status == 400
+
+
+def test_work_that_may_have_been_done_and_was_not_reported_raises_a_metric(gateway, provider, account):
+    failed = frame({"type": "response.failed", "response": {"usage": None, "error": {"message": "no"}}})
+    for reply in (Reply(before=[RESET]), Reply.sse(failed)):
+        provider.script(reply)
+        response = gateway.call(RESPONSES, body_for(RESPONSES), key=account.key)
+        assert logged(gateway, response)["UnbilledCalls"] == [1]
+    assert "UnbilledCalls" not in logged(gateway, gateway.call(CHAT, chat(model="down/m"), key=account.key))
+    assert account.charges() == []
 
 
 def test_a_reply_that_is_hard_to_parse_is_not_free(gateway, provider, account):
@@ -124,8 +170,3 @@ def test_a_connection_that_closes_just_after_a_stream_is_not_used_again(start_ga
         statuses = [gateway.call(CHAT, chat(stream=True), key=account.key).status for _ in range(4)]
         server.shutdown()
     assert (statuses, account.charges()) == ([200] * 4, [STANDARD_CHARGE_USD] * 4)
-
-
-def logged(gateway, response):
-    (line,) = [line for line in gateway.log.splitlines() if response.headers["request-id"] in line]
-    return json.loads(line)

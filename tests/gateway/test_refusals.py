@@ -40,7 +40,7 @@ BAD_BODIES = {
     "two objects": (raw('"a":1') + b"{}", 400, "invalid_json", None),
     "cut short": (raw('"a":1')[:-1], 400, "invalid_json", None),
     "NaN": (raw('"a":NaN'), 400, "invalid_json", None),
-    "byte order mark": (b"\xef\xbb\xbf" + raw('"a":1'), 400, "invalid_json", None),
+    "two byte order marks": (b"\xef\xbb\xbf" * 2 + raw('"a":1'), 400, "invalid_json", None),
     "UTF-16": (raw('"a":1').decode().encode("utf-16"), 400, "invalid_json", None),
     "bad UTF-8 in a value": (raw('"a":["x"]').replace(b"x", b"\xff"), 400, "invalid_json", None),
     "1,001 fields": (raw(",".join(f'"f{n}":0' for n in range(999))), 400, "invalid_json", None),
@@ -184,9 +184,46 @@ def test_nothing_is_served_when_the_ledger_is_out_of_reach(start_gateway, provid
 
 
 NAMES = st.sampled_from(
-    ["type", "content", "source", "image_url", "tools", "max_uses", "cache_control", "ttl", "include_usage", "output"]
+    [
+        "type",
+        "content",
+        "source",
+        "image_url",
+        "tools",
+        "max_uses",
+        "cache_control",
+        "ttl",
+        "include_usage",
+        "output",
+        "id",
+        "model",
+        "container",
+        "memory_limit",
+        "file_id",
+        "definition",
+        "role",
+        "budget_tokens",
+        "skills",
+    ]
 )
-WORDS = st.sampled_from(["image", "document", "text", "web_search", "1h", "4", "nan", "inf", "1e999", "\ud800", "٣"])
+WORDS = st.sampled_from(
+    [
+        "advisor",
+        "shell",
+        "image_generation",
+        "image",
+        "document",
+        "text",
+        "web_search",
+        "1h",
+        "4",
+        "nan",
+        "inf",
+        "1e999",
+        "\ud800",
+        "٣",
+    ]
+)
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(-(10**30), 10**400) | st.floats(allow_nan=False) | WORDS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner, max_size=3),

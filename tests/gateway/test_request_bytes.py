@@ -57,6 +57,13 @@ def test_any_body_arrives_byte_for_byte_but_for_its_model(gateway, provider, acc
     check()
 
 
+def test_a_byte_order_mark_is_left_off_as_a_declared_edit(gateway, provider, account):
+    body = '{"model":"%s","messages":[{"content":"é\\ud800"}]}'
+    response = gateway.call(CHAT, (body % "fake/small").encode("utf-8-sig"), key=account.key)
+    assert provider.requests[0].body == (body % "small-1").encode()
+    assert response.headers["x-farebox-rewrites"] == "model, byte_order_mark"
+
+
 def test_unknown_fields_nulls_and_number_spellings_arrive(gateway, provider, account):
     body = b'{"model":"%b","enable_thinking":false,"stop":null,"seed":9007199254740993,"top_p":1.10,"messages":[]}'
     gateway.call(CHAT, body % b"fake/small", key=account.key)

@@ -6,14 +6,35 @@ import pytest
 
 from tests.gateway.conftest import full_catalog
 from tests.support.catalog import STANDARD_CHARGE_USD
-from tests.support.provider import RESET, Reply, Stall
-from tests.support.requests import CHAT, MESSAGES, PATHS, body_for, chat, delta, error_of, plain_hold_usd
+from tests.support.provider import RESET, Gate, Reply, Stall, frame
+from tests.support.requests import (
+    CHAT,
+    DONE,
+    MESSAGES,
+    PATHS,
+    body_for,
+    chat,
+    delta,
+    error_of,
+    plain_hold_usd,
+    renamed,
+    usage_chunk,
+)
 
 AUTO = chat(model="farebox/auto")
+ERROR = {"error": {"message": "overloaded"}}
+NO_ANSWERS = [
+    Reply.json(ERROR),
+    Reply(b"<html>"),
+    Reply.sse(),
+    Reply.sse(b": wait\n\n", frame(ERROR)),
+    Reply.sse(frame({"type": "response.created"}), frame({"type": "error", "message": "overloaded"})),
+    Reply.sse(b": wait\n\n", RESET),
+]
 FAILURES = [Reply.json({}, status=status) for status in (401, 402, 408, 429, 502)]
 
 
-@pytest.mark.parametrize("failure", [*FAILURES, Reply(before=[RESET]), Reply(before=[Stall()]), Reply(b"{", RESET)])
+@pytest.mark.parametrize("failure", [*FAILURES, Reply(before=[RESET]), Reply(b"{", RESET), *NO_ANSWERS])
 def test_a_profile_moves_on_under_one_hold_and_one_charge(hasty_gateway, provider, account, failure):
     provider.script(failure)
     assert hasty_gateway.call(CHAT, AUTO, key=account.key).json["model"] == "fake/triple"
@@ -23,6 +44,37 @@ def test_a_profile_moves_on_under_one_hold_and_one_charge(hasty_gateway, provide
     assert [attempt["model"] for attempt in event["attempts"]] == ["fake/small", "fake/triple"]
     assert Decimal(event["hold_usd"]) == 3 * plain_hold_usd(AUTO)
     assert (len(account.events("hold.placed")), account.charges()) == (1, [Decimal("0.0006")])
+
+
+def test_a_profile_does_not_move_on_from_a_model_that_may_still_be_at_work(hasty_gateway, provider, account):
+    provider.script(Reply(before=[Stall()]))
+    assert error_of(hasty_gateway.call(CHAT, AUTO, key=account.key)) == (504, "provider_timeout", None)
+    assert (len(provider.requests), len(account.charges())) == (1, 1)
+
+
+def test_usage_that_a_failed_model_reported_is_in_the_one_charge(gateway, provider, account):
+    failure = Reply.json(ERROR | {"usage": {"prompt_tokens": 1_000, "completion_tokens": 0}}, status=500)
+    provider.script(failure, Reply.standard, failure, Reply.json(ERROR, status=500))
+    assert [gateway.call(CHAT, AUTO, key=account.key).status for _ in range(2)] == [200, 500]
+    assert account.charges() == [Decimal("0.0016"), Decimal("0.001")]
+    assert account.events("generation.settled")[0]["bill"]["lines"][0]["model"] == "fake/small"
+
+
+def test_a_route_streams_whole_and_does_not_wait_long_for_its_first_output(gateway, provider, account):
+    gate, opening = Gate(), frame({"type": "message_start", "message": {}})
+    provider.script(Reply.sse(b": wait\n\n", opening, gate, delta("one"), usage_chunk(), DONE))
+    body = AUTO | {"stream": True, "stream_options": {"include_usage": True}}
+    with gateway.open_call(CHAT, body, key=account.key, timeout_seconds=10) as response:
+        assert response.read(8 + len(opening)) == b": wait\n\n" + opening
+        gate.open()
+        assert response.read() == renamed(delta("one") + usage_chunk() + DONE)
+    assert account.charges() == [STANDARD_CHARGE_USD]
+
+
+def test_claude_codes_hint_of_a_window_is_not_part_of_the_name(gateway, provider, account):
+    for name in ("small-latest[1m]", "fake/small[1M]", "best[200k]"):
+        assert gateway.call(MESSAGES, body_for(MESSAGES, model=name), key=account.key).status == 200
+        assert provider.requests[-1].json["model"] == "small-1"
 
 
 def test_a_400_and_the_last_models_failure_are_relayed(gateway, provider, account):

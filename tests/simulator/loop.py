@@ -21,6 +21,7 @@ class Process:
         self.is_dead = False
         self.frozen_until = 0
         self.cut_off_until = 0
+        self.met_outage_ms = 0  # When it last failed to reach the tables.
         self.late_write_share = 0
 
     def now_ms(self):

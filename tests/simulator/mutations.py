@@ -7,6 +7,7 @@ _HOLDING, _UPDATES, _ENDING = "ledger/holding.py", "ledger/rules/purse_updates.p
 _VERIFY, _REBUILD, _SWEEPER = "ledger/repair/verify.py", "ledger/repair/rebuild.py", "workers/sweeper.py"
 _PURSE, _HISTORY = "ledger/rules/purse.py", "ledger/repair/history.py"
 _REFUNDS, _STREAMS = "ledger/refunds.py", "workers/streams.py"
+_GENERATION, _STREAM, _WHOLE = (f"gateway/relaying/{name}.py" for name in ("generation", "stream", "whole"))
 
 MUTATIONS = {
     # A hold write is never sent twice.
@@ -39,27 +40,45 @@ MUTATIONS = {
     "end-beside-expiry": [(_ENDING, "placed.id, END_SLOT,", 'placed.id, "2-expired",')],
     # The end event is durable before the last frame.
     "durable-after-json": [
-        ("gateway/relay.py", "    await generation.end(usage, outcome)\n", ""),
+        (_WHOLE, "    await generation.end(usage, outcome)\n", ""),
         (
-            "gateway/relay.py",
-            "generation.redact(content), headers)\n",
-            "generation.redact(content), headers)\n    await generation.end(usage, outcome)\n",
+            _WHOLE,
+            "exchange.respond(status, content, headers)\n",
+            "exchange.respond(status, content, headers)\n    await generation.end(usage, outcome)\n",
         ),
     ],
-    "durable-after-stream": [("gateway/relay.py", "deferred.append(frame)", "ready.append(frame)")],
+    "durable-after-stream": [(_STREAM, "deferred.append(frame)", "ready.append(frame)")],
     "durable-not-retried": [(_ENDING, "if store.now_ms() >= deadline_ms:", "if True:")],
     "durable-not-logged": [(_ENDING, "UNRECORDED: msgspec.to_builtins(event), ", "")],
-    "deadline-missing": [("gateway/generation.py", "asyncio.timeout(seconds)", "asyncio.timeout(None)")],
+    "deadline-missing": [(_GENERATION, "asyncio.timeout(seconds)", "asyncio.timeout(None)")],
     "deadline-waits-for-caller": [
         ("gateway/http/outbox.py", "_MAX_BACKLOG_BYTES = 32 << 20", "_MAX_BACKLOG_BYTES = 0"),
         (
-            "gateway/relay.py",
-            "await stream.end(is_whole)",
-            "await stream.outbox.make_room()\n            await stream.end(is_whole)",
+            _STREAM,
+            "await self._end(outbox)\n            await outbox.close",
+            "await outbox.make_room()\n            await self._end(outbox)\n            await outbox.close",
         ),
         ("gateway/http/outbox.py", "_STALL_SECONDS = 30", "_STALL_SECONDS = None"),
     ],
-    "deadline-passed-in-a-pause": [("gateway/generation.py", "if seconds <= 0:", "if False:")],
+    "deadline-passed-in-a-pause": [(_GENERATION, " or seconds <= 0:", ":")],
+    # A call that Farebox cuts is charged.
+    "cut-is-free": [(_GENERATION, "await self.end(call.usage_when_cut(quiet_ms),", "await self.end(None,")],
+    "cut-ignores-hidden-output": [("pricing/estimate.py", "seen_tokens + hidden_tokens", "seen_tokens")],
+    "cut-passes-the-ceiling": [("pricing/estimate.py", "request.ceiling * demand.choices", "10**9")],
+    "cut-caps-what-was-reported": [("pricing/bill.py", "for line in self.lines if line.reported", "for line in ()")],
+    "cut-moves-on": [
+        (
+            "gateway/relaying/forward.py",
+            "    except ConnectionLost as error:",
+            '    except Cut:\n        raise _Failed("timeout") from None\n    except ConnectionLost as error:',
+        ),
+    ],
+    "cancel-not-polled": [("gateway/running.py", "_POLL_SECONDS = 2", "_POLL_SECONDS = 2_000")],
+    # A hold that is made smaller still covers its call.
+    "count-without-margin": [("pricing/prompt.py", "_COUNT_MARGIN_PERCENT = 5", "_COUNT_MARGIN_PERCENT = 0")],
+    "fit-not-sent": [("gateway/upstream.py", "candidate.all_edits", "candidate.edits")],
+    "fit-too-low": [("gateway/planning/shrinking.py", "_LEAST_FITTED_TOKENS = 1_000", "_LEAST_FITTED_TOKENS = 100")],
+    "fit-unasked": [("gateway/admission.py", "fits_output=fits_output(caller)", "fits_output=True")],
     # Settlement requires the hold, and is never refused.
     "settlement-without-hold": [(_UPDATES, 'update.conditions.append(f"attribute_exists({path})")', "pass")],
     "settlement-drops-batch": [("ledger/settlement.py", "purse = Purse.from_item(failure.item)", "return purse")],

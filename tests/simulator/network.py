@@ -40,6 +40,7 @@ class Network:
             request.entries_sent.add(body["Item"]["entry"]["S"])
         if max(self.down_until, process.cut_off_until) > self._loop.time():
             self._note("unreachable", REQUEST.get())
+            process.met_outage_ms = self._loop.now_ms()
             self._loop.call_outside(5, _answer, reply, Busy("cannot reach DynamoDB"))
         else:
             self._loop.call_outside(seconds, self._arrive, process, REQUEST.get(), operation, body, reply)

@@ -162,4 +162,5 @@ class Operators:
             },
             overdraft_usd=Decimal(random.choice(("0", "0", "0.005", "0.03"))),
             max_open_holds=random.choice((3, 8, 500, 500, 500, 500, 500)),
+            fit_output=random.random() < 0.3,
         )

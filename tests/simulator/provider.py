@@ -1,9 +1,11 @@
-"""A provider that answers, fails, breaks off, stalls and overruns, and tells the auditor what it handed over."""
+"""A provider that answers, fails, breaks off, stalls, hides reasoning and overruns, and tells the auditor of it."""
 
 import asyncio
+import json
 
 from farebox.providers.client import ConnectionLost
 
+from .audit.request import COUNTED_TOKENS
 from .network import REQUEST
 
 CATALOG = """
@@ -11,6 +13,8 @@ CATALOG = """
 base_url = "http://127.0.0.1:9/v1"
 protocols = ["chat", "messages"]
 ask_for_stream_usage = true
+counts_tokens = true
+stops_on_close = true
 api_key = "env:SIMULATED_API_KEY"
 
 [models."sim/small"]
@@ -32,11 +36,21 @@ price = { input = 2, output = 3, cache_read = 2, cache_write = 2 }
 models = ["sim/small", "sim/large"]
 """
 
-_BEHAVIOURS = ("answers", "overruns", "refuses", "fails", "unreachable", "breaks", "stalls", "omits_usage")
-_WEIGHTS = (85, 2, 2, 3, 2, 3, 0.7, 2)
+_BEHAVIOURS = {
+    "answers": 83,
+    "overruns": 2,
+    "refuses": 2,
+    "fails": 3,
+    "unreachable": 2,
+    "breaks": 3,
+    "stalls": 1.2,
+    "hides_reasoning": 2,
+    "omits_usage": 2,
+}
 _TEXT = b"Twenty-three bytes here"
-_USAGE = b'"usage":{"prompt_tokens":%d,"completion_tokens":%d}'
+_USAGE = b'"usage":{"input_tokens":%d,"output_tokens":%d}'
 _MESSAGE = b'"choices":[{"index":0,"%b":{"content":"' + _TEXT + b'"},"finish_reason":%b}]'
+_EMPTY = b'"choices":[{"index":0,"delta":{"content":""}}]'
 _FOR_EVER_SECONDS = 100_000
 
 
@@ -48,22 +62,34 @@ class Provider:
         world, request = self._world, REQUEST.get()
         random = world.random
         request.process.require_alive()
-        model = "sim/large" if b'"large"' in b"".join(pieces) else "sim/small"
-        world.auditor.reached_provider(request, model)
+        body = json.loads(b"".join(pieces))
+        model = f"sim/{body['model']}"
+        if url.endswith("count_tokens") and not request.is_free:
+            status = random.choice((200, 200, 200, 500))
+            world.auditor.reached_counter(request, model, has_counted=status == 200)
+            return _Answer(world, request, status, [(0.05, b'{"input_tokens":%d}' % COUNTED_TOKENS, None)])
+        world.auditor.reached_provider(request, model, body["max_tokens"])
         if request.is_free:
-            return _Answer(request, 200, "application/json", [(0.01, b'{"input_tokens":9}', None)])
+            return _Answer(world, request, 200, [(0.01, b'{"input_tokens":9}', None)])
 
-        (behaviour,) = random.choices(_BEHAVIOURS, _WEIGHTS)
+        (behaviour,) = random.choices(list(_BEHAVIOURS), _BEHAVIOURS.values())
         world.counts[f"provider.{behaviour}"] += 1
+        request.working_since_ms = request.process.now_ms()
         if behaviour == "unreachable":
-            await asyncio.sleep(0.1)
+            try:
+                await asyncio.sleep(0.1)
+            except asyncio.CancelledError:
+                world.auditor.cut_off(request)
+                raise
+            request.working_since_ms = None
             raise ConnectionLost("refused")
         if behaviour in ("refuses", "fails"):
             status = 400 if behaviour == "refuses" else random.choice((429, 500))
-            return _Answer(request, status, "application/json", [(0.05, b'{"error":{"message":"no"}}', None)])
+            request.working_since_ms = None
+            return _Answer(world, request, status, [(0.05, b'{"error":{"message":"no"}}', None)])
 
-        tokens = random.randint(1, 300), random.randint(0, request.ceiling // 3)
-        if behaviour == "overruns":
+        tokens = random.randint(1, 300), random.randint(1, request.sent_ceiling // 3)
+        if behaviour == "overruns" or (behaviour == "stalls" and random.random() < 0.5):
             tokens = tokens[0], request.ceiling + random.randint(1_000, 6_000)
         seconds = random.choices((0.02, 0.5, 4, 70, 850), (30, 40, 27, 2.5, 0.5))[0] * random.random()
         # What has been produced once a step is read: the model, the reported tokens if any, and the bytes of text.
@@ -80,26 +106,36 @@ class Provider:
             steps = [(seconds, body, None), (0, b"", estimated if behaviour == "omits_usage" else reported)]
         if behaviour in ("breaks", "stalls"):
             steps[random.randrange(len(steps)) :] = [(0.1 if behaviour == "breaks" else _FOR_EVER_SECONDS, None, None)]
-        return _Answer(request, 200, "text/event-stream" if request.is_stream else "application/json", steps)
+        if behaviour == "hides_reasoning":
+            pulse = b"data: {%b}\n\n" % _EMPTY if request.is_stream else b" "
+            steps[:0] = [(random.choice((0.9, 0.9, 10, 300)), pulse, None)] * 5
+        return _Answer(world, request, 200, steps, is_stream=request.is_stream)
 
 
 class _Answer:
-    def __init__(self, request, status, content_type, steps):
+    def __init__(self, world, request, status, steps, *, is_stream=False):
+        self._world = world
         self._request = request
-        self._steps = iter(steps)
+        self._steps = steps
+        self._due = None  # Of the next step, so that a read which is given up loses nothing.
         self.status = status
-        self.headers = {"content-type": content_type}
+        self.headers = {"content-type": "text/event-stream" if is_stream else "application/json"}
 
     async def read(self):
-        seconds, content, produced = next(self._steps, (0, b"", None))
+        request, loop = self._request, self._world.loop
+        seconds, content, produced = self._steps[0] if self._steps else (0, b"", None)
+        self._due = self._due or loop.time() + seconds
         if seconds:
-            await asyncio.sleep(seconds)
-        self._request.process.require_alive()
+            await asyncio.sleep(self._due - loop.time())
+        request.process.require_alive()
+        self._steps, self._due = self._steps[1:], None
+        if produced:
+            request.produced = produced
+        if not content or b"[DONE]" in content:
+            self._world.auditor.provider_ended(request)
         if content is None:
             raise ConnectionLost("reset")
-        if produced:
-            self._request.produced = produced
         return content
 
     def close(self):
-        pass
+        self._world.auditor.cut_off(self._request)

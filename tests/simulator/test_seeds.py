@@ -16,7 +16,9 @@ MUST_OCCUR = {
     "fault": "crash crash_in_call freeze freeze_in_call outage cut_off failed reply_lost landed_late throttled"
     " conflict unprocessed index_lagged records_late records_repeated records_reordered records_lost",
     "boundary": "minute hour day week month",
-    "provider": "answers overruns refuses fails unreachable breaks stalls omits_usage",
+    "provider": "answers overruns refuses fails unreachable breaks stalls hides_reasoning omits_usage",
+    "cut": "deadline cancelled",
+    "shrunk": "counted fitted",
     "caller": "hung_up stopped_reading",
     "operator": "grant adjust refund limit suspend resume close revoke restrict",
     "refusal": "invalid_api_key account_inactive resource_inactive model_not_found insufficient_credit budget_exceeded"

@@ -73,7 +73,21 @@ class Traffic:
             f'{{"model":"{route}","max_tokens":{ceiling},"stream":{"true" if is_stream else "false"},'
             f'"messages":{MESSAGES}}}'
         )
-        return Request(process, key.account, key.id, route, body.encode(), ceiling, is_stream and not is_free, is_free)
+        kinds = is_stream and not is_free, is_free, random.random() < 0.3
+        return Request(process, key.account, key.id, route, body.encode(), ceiling, *kinds)
+
+    async def _cancel(self, request, secret, generation_id):
+        """Through any gateway."""
+        REQUEST.set(None)
+        await asyncio.sleep(self._world.random.choice((0.1, 3, 40)) * self._world.random.random())
+        process, services = self.gateway()
+
+        async def send(message):
+            if message.get("status") == 200 and not process.is_dead:
+                self._world.auditor.cancelled(request)
+
+        scope = _scope(f"/v1/generations/{generation_id}/cancel", secret)
+        await self._world.outcome(process.start(handle(services, scope, None, send)))
 
     async def _send(self, services, request, secret):
         world = self._world
@@ -89,6 +103,9 @@ class Traffic:
                 return
             if message["type"] == "http.response.start":
                 request.status = message["status"]
+                if request.is_stream and request.status == 200 and luck > 0.7:
+                    generation_id = dict(message["headers"])[b"x-farebox-generation-id"].decode()
+                    world.spawn(self._cancel(request, secret, generation_id))
             elif request.status != 200 and not request.calls:
                 world.auditor.refused(request, json.loads(message["body"])["error"]["code"])
             elif hangs_up:  # The server drops what is sent, and tells the app nothing.
@@ -99,10 +116,10 @@ class Traffic:
             elif not message.get("more_body") or b"[DONE]" in message["body"]:
                 world.auditor.answered(request)
 
-        scope = {
-            "method": "POST",
-            "path": "/v1/messages/count_tokens" if request.is_free else "/v1/chat/completions",
-            "query_string": b"",
-            "headers": [(b"authorization", b"Bearer " + secret.encode())],
-        }
-        await handle(services, scope, receive, send)
+        path = "/v1/messages" if request.is_countable else "/v1/chat/completions"
+        await handle(services, _scope("/v1/messages/count_tokens" if request.is_free else path, secret), receive, send)
+
+
+def _scope(path, secret):
+    headers = [(b"authorization", b"Bearer " + secret.encode())]
+    return {"method": "POST", "path": path, "query_string": b"", "headers": headers}

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import msgspec
 import tomli
 
+from farebox.catalog.amounts import plus_percent, storable
 from farebox.catalog.schema import (
     MODEL_ID,
     Allowances,
@@ -148,6 +149,7 @@ def _provider(name: str, table: Any) -> Provider:
         "a chat provider must set ask_for_stream_usage: true if it reports streamed usage only when asked (OpenAI)",
     )
     _check_amount(provider.markup_percent, (*place, "markup_percent"), lowest=-100)
+    _check_amount(provider.surcharge_percent, (*place, "surcharge_percent"))
     return msgspec.structs.replace(provider, base_url=base_url)
 
 
@@ -180,7 +182,30 @@ def _model(name: str, table: Any, providers: dict[str, Provider], document: Docu
     if entry.allowances:
         allowances = _convert(document.allowances | entry.allowances, Allowances, (*place, "allowances"))
     markups = (entry.markup_percent, provider.markup_percent, document.markup_percent)
-    return Model(name, entry, provider, protocols, next(m for m in markups if m is not None), allowances)
+    speeds = (entry.output_tokens_per_second, provider.output_tokens_per_second, document.output_tokens_per_second)
+    return Model(
+        name,
+        entry,
+        provider,
+        protocols,
+        next(markup for markup in markups if markup is not None),
+        allowances,
+        entry.price and _surcharged(entry.price, provider.surcharge_percent),
+        provider.ignored_ceilings if entry.ignored_ceilings is None else entry.ignored_ceilings,
+        next(filter(None, speeds)),
+    )
+
+
+def _surcharged(price: Price, percent: Decimal) -> Price:
+    if not percent:
+        return price
+
+    def raised(amounts: dict[str, Any]) -> dict[str, Any]:
+        return {name: storable(plus_percent(usd, percent)) for name, usd in amounts.items() if isinstance(usd, Decimal)}
+
+    asdict, replace = msgspec.structs.asdict, msgspec.structs.replace
+    long_context = price.long_context and replace(price.long_context, **raised(asdict(price.long_context)))
+    return replace(price, **raised(asdict(price)), fees=raised(price.fees), long_context=long_context)
 
 
 def _check_parameter(parameter: Parameter, place: Place) -> None:

@@ -4,12 +4,13 @@ import datetime
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, field
 
-from farebox.wire.protocols import ProtocolName
+from farebox.wire.protocols import CeilingField, ProtocolName
 
 MODEL_ID = re.compile(r"[A-Za-z0-9._:/@-]{1,128}")
 
@@ -34,6 +35,11 @@ class Allowances(Table, frozen=True):
     server_tool_tokens: Count = 400_000
     server_tool_calls: Count = 10
 
+    @property
+    def round_tokens(self) -> int:
+        """For one round of a tool whose results the provider chooses."""
+        return self.server_tool_tokens // max(1, self.server_tool_calls)
+
 
 class LongContext(Table, frozen=True):
     above_tokens: Positive
@@ -52,6 +58,7 @@ class Price(Table, frozen=True):
     audio_input: Decimal | None = None
     audio_output: Decimal | None = None
     image_input: Decimal | None = None
+    image_text_input: Decimal | None = None
     image_output: Decimal | None = None
     fees: dict[str, Decimal] = field(default_factory=dict)
     multipliers: dict[str, Decimal] = field(default_factory=dict)
@@ -80,6 +87,20 @@ class Provider(Table, frozen=True):
     requires_max_tokens: bool = False
     billing: Literal["catalog", "reported"] = "catalog"
     markup_percent: Decimal | None = None
+    surcharge_percent: Decimal = Decimal(0)
+    default_tier: str | None = None
+    counts_tokens: bool = False
+    stops_on_close: bool = False
+    ignored_ceilings: tuple[CeilingField, ...] = ()
+    output_tokens_per_second: Positive | None = None
+    caller_tools: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+
+    def allows(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self.allow)
+
+    def leaves_to_caller(self, tool_type: str) -> bool:
+        return any(fnmatchcase(tool_type, pattern) for pattern in self.caller_tools)
 
 
 class ModelEntry(Table, frozen=True):
@@ -93,6 +114,8 @@ class ModelEntry(Table, frozen=True):
     input_modalities: tuple[Modality, ...] = ("text",)
     output_modalities: tuple[Modality, ...] | None = None
     markup_percent: Decimal | None = None
+    ignored_ceilings: tuple[CeilingField, ...] | None = None
+    output_tokens_per_second: Positive | None = None
     price: Price | None = None
     allowances: dict[str, Any] = field(default_factory=dict)
     parameters: tuple[Parameter, ...] = ()
@@ -105,6 +128,7 @@ class Profile(Table, frozen=True):
 class Document(Table, frozen=True):
     brand: str = "farebox"
     markup_percent: Decimal = Decimal(0)
+    output_tokens_per_second: Positive = 50
     max_prompt_bytes: Positive = 16 * 1024 * 1024
     allowances: dict[str, Any] = field(default_factory=dict)
     providers: dict[str, Any] = field(default_factory=dict)
@@ -123,6 +147,9 @@ class Model:
     protocols: tuple[ProtocolName, ...]
     markup_percent: Decimal
     allowances: Allowances
+    price: Price | None  # What the operator pays: the entry's price, with the provider's surcharge.
+    ignored_ceilings: tuple[CeilingField, ...]
+    output_tokens_per_second: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +160,15 @@ class Catalog:
     models: dict[str, Model]
     profiles: dict[str, tuple[Model, ...]]  # By route: `profile/{identifier}`, and `{brand}/auto`.
     aliases: dict[str, str]
+
+    def at_provider_of(self, model: Model, upstream_model: str | None) -> list[Model]:
+        """The live, priced entries that this model's provider knows by that name."""
+        return [
+            other
+            for other in self.models.values()
+            if other.provider is model.provider and other.entry.upstream_model == upstream_model
+            if other.price and other.entry.status != "retired"
+        ]
 
     def sibling(self, model: Model, upstream_model: str) -> Model | None:
         """The priced entry for a model that the provider names, from the same provider if there is one."""

@@ -5,20 +5,23 @@ from dataclasses import dataclass
 from farebox.dynamo.protocol import Busy
 from farebox.gateway.http.content import read_content
 from farebox.gateway.http.exchange import Exchange
-from farebox.gateway.plan import Plan, make_plan
+from farebox.gateway.planning.plan import Plan, make_plan
+from farebox.gateway.planning.shrinking import Funds, shrink
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.services import Services
 from farebox.gateway.shortfalls import refusal_for
 from farebox.ledger.callers import Caller
 from farebox.ledger.holding import Hold, Stale, count_request, place_hold
-from farebox.ledger.rules.shortfall import Cause, Shortfall, shortfall_of
+from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.shortfall import Cause, Shortfall, reach, shortfall_of
 from farebox.wire.protocols import Protocol
 
-_MAX_REREADS = 10
+_MAX_TRIES = 12
 
 
 @dataclass(slots=True)
 class Admitted:
+    caller: Caller
     plan: Plan
     hold: Hold | None
     deadline_ms: int
@@ -44,13 +47,13 @@ async def admit(services: Services, exchange: Exchange, protocol: Protocol) -> A
         raise
     deadline_ms = exchange.deadline_ms(services.store.now_ms())
 
-    for _ in range(_MAX_REREADS):
-        plan = None
+    plan = None
+    for _ in range(_MAX_TRIES):
         try:
-            plan = await make_plan(services, caller.key, protocol, content)
-            return Admitted(plan, await _cover(services, exchange, caller, plan), deadline_ms)
+            plan = plan or await make_plan(services, exchange, caller, protocol, content)
+            return Admitted(caller, plan, await _cover(services, exchange, caller, plan), deadline_ms)
         except Stale:
-            caller = await authenticate(services, exchange)
+            caller, plan = await authenticate(services, exchange), None
         except Refusal:
             if caller is not cached:
                 raise
@@ -58,15 +61,16 @@ async def admit(services: Services, exchange: Exchange, protocol: Protocol) -> A
             if caller.account.epoch == cached.account.epoch:
                 raise
         except Shortfall as shortfall:
-            billed_plan = plan if protocol.billed else None
+            assert plan
             if shortfall.purse.scope != "account":  # The account's purse, which has the epoch, was not reached.
                 epoch = caller.account.epoch
                 caller = await authenticate(services, exchange)
                 if caller.account.epoch != epoch:
+                    plan = None
                     continue
-                shortfall = _first_of(services, shortfall, caller, billed_plan)
-            raise refusal_for(shortfall, billed_plan, services.store.now_ms()) from None
-    raise Busy("the account's terms keep changing")
+            if remaining := await _after_shrinking(services, exchange, caller, plan, shortfall):
+                raise refusal_for(services, exchange, remaining, plan if protocol.billed else None) from None
+    raise Busy("the account keeps changing")
 
 
 async def _cover(services: Services, exchange: Exchange, caller: Caller, plan: Plan) -> Hold | None:
@@ -79,10 +83,35 @@ async def _cover(services: Services, exchange: Exchange, caller: Caller, plan: P
     return await place_hold(services.store, caller, plan.hold_nanos, **details)
 
 
-def _first_of(services: Services, of_resource: Shortfall, caller: Caller, plan: Plan | None) -> Shortfall:
-    """Waiting for the resource is no use to a caller whose account has no credit."""
-    of_account = plan and shortfall_of(caller.account, plan.hold_nanos, services.store.now_ms())
-    return of_account if of_account and of_account.cause is Cause.NO_CREDIT else of_resource
+async def _after_shrinking(
+    services: Services, exchange: Exchange, caller: Caller, plan: Plan, shortfall: Shortfall
+) -> Shortfall | None:
+    """What still stops the request once its hold is as small as it can be; None if it is worth another try."""
+    if not plan.demand.protocol.billed:
+        return shortfall
+    now_ms, purse = services.store.now_ms(), shortfall.purse
+    if shortfall.meter and shortfall.meter.is_money:
+        refused_nanos = plan.hold_nanos
+        await shrink(services, exchange, plan, _funds(purse, caller, now_ms), fits_output=fits_output(caller))
+        if plan.hold_nanos != refused_nanos:
+            if not (remaining := shortfall_of(purse, plan.hold_nanos, now_ms)):
+                return None
+            shortfall = remaining
+    # Waiting for a resource is no use to a caller whose account has no credit.
+    of_account = purse.scope != "account" and shortfall_of(caller.account, plan.hold_nanos, now_ms)
+    return of_account if of_account and of_account.cause is Cause.NO_CREDIT else shortfall
+
+
+def fits_output(caller: Caller) -> bool:
+    return caller.account.terms.fit_output or caller.resource.terms.fit_output
+
+
+def _funds(refusing: Purse, caller: Caller, now_ms: int) -> Funds:
+    """The purse that refused is up to date. The account's holds may not be, so of it only the charges count."""
+    refusing = refusing.at(now_ms)
+    purses = [refusing] if refusing.scope == "account" else [refusing, caller.account.at(now_ms)]
+    when_idle = [min(reach(purse, meter) for meter in purse.meters if meter.is_money) for purse in purses]
+    return Funds(now=min(when_idle[0] - refusing.held, *when_idle), when_idle=min(when_idle))
 
 
 def _entitled(services: Services, exchange: Exchange, caller: Caller | None) -> Caller:
@@ -95,6 +124,7 @@ def _entitled(services: Services, exchange: Exchange, caller: Caller | None) -> 
 
 def _noted(exchange: Exchange, caller: Caller) -> Caller:
     exchange.log_fields |= {"account": caller.account_name, "resource": caller.key.resource, "key_id": caller.key.id}
+    exchange.memory.assign(caller.account_name)
     return caller
 
 

@@ -21,6 +21,7 @@ STATUSES = {
     "context_length_exceeded": 400,
     "model_not_priceable": 503,
     "provider_not_configured": 503,
+    "provider_key_unavailable": 503,
     "insufficient_credit": 402,
     "budget_exceeded": 402,
     "credit_held": 429,
@@ -39,6 +40,7 @@ STATUSES = {
     "provider_timeout": 504,
     "upstream_response_too_large": 502,
     "stream_interrupted": 502,
+    "gateway_stopped": 503,
 }
 
 _TYPES = {
@@ -68,6 +70,7 @@ class Refusal(Exception):
         super().__init__(message)
         self.code = code
         self.status = STATUSES[code]
+        self.type = _TYPES.get(self.status, "api_error" if self.status >= 500 else "invalid_request_error")
         self.param = param
         self.note = note
         self.headers: list[tuple[bytes, bytes]] = []
@@ -77,6 +80,11 @@ class Refusal(Exception):
             self.headers.append((b"x-should-retry", b"false"))
 
     def envelope(self, request_id: str) -> bytes:
-        kind = _TYPES.get(self.status, "api_error" if self.status >= 500 else "invalid_request_error")
-        error = {"message": str(self), "type": kind, "param": self.param, "code": self.code, "request_id": request_id}
+        error = {
+            "message": str(self),
+            "type": self.type,
+            "param": self.param,
+            "code": self.code,
+            "request_id": request_id,
+        }
         return msgspec.json.encode({"type": "error", "request_id": request_id, "error": error})

@@ -1,53 +1,73 @@
 """Telling a caller which limit stopped its request, when that resets, and what would fit."""
 
-from farebox.gateway.plan import Plan
+from farebox.gateway.http.exchange import Exchange
+from farebox.gateway.planning.edits import kept_ceilings
+from farebox.gateway.planning.plan import Plan
 from farebox.gateway.refusals import Refusal
+from farebox.gateway.services import Services
 from farebox.ledger.rules.clock import iso
 from farebox.ledger.rules.purse import Meter, Purse
 from farebox.ledger.rules.shortfall import Cause, Shortfall, reach
-from farebox.money import dollars
+from farebox.money import dollars, to_nanos
 
 _SOON_SECONDS = 1
-_NEVER_SECONDS = 3_600
+# Clients sleep through any Retry-After, however long.
+_LONGEST_RETRY_SECONDS = 120
 
 
-def refusal_for(shortfall: Shortfall, plan: Plan | None, now_ms: int) -> Refusal:
+def refusal_for(services: Services, exchange: Exchange, shortfall: Shortfall, plan: Plan | None) -> Refusal:
     """`plan` is None for a request that takes no hold."""
-    purse, meter = shortfall.purse, shortfall.meter
+    purse, meter, now_ms = shortfall.purse, shortfall.meter, services.store.now_ms()
     if meter is None:
-        message = (
-            f"This {purse.scope} is at its limit of {purse.terms.max_open_holds} requests at once. Wait for one to end."
-        )
-        return Refusal("too_many_open_requests", message, retry_after_seconds=_SOON_SECONDS)
-
-    limit = _describe(purse, meter)
-    resets = f" It resets at {iso(meter.resets_ms)}." if meter.resets_ms else ""
-    wait_seconds = max(1, -((now_ms - meter.resets_ms) // 1000)) if meter.resets_ms else _NEVER_SECONDS
+        message = f"This {purse.scope} is at its limit of {purse.terms.max_open_holds} requests at once."
+        return Refusal("too_many_open_requests", f"{message} Wait for one to end.", retry_after_seconds=_SOON_SECONDS)
     if plan is None or shortfall.cause is Cause.REQUEST_RATE:
-        return Refusal(
-            "rate_limit_exceeded", f"This request is over {limit}.{resets}", retry_after_seconds=wait_seconds
-        )
+        refusal = Refusal("rate_limit_exceeded", f"This request is over {_describe(purse, meter)}.{_resets(meter)}")
+        return _with_wait(services, exchange, refusal, meter)
 
-    hold = plan.hold_nanos
+    hold, limit = plan.hold_nanos, _describe(purse, meter)
     needs = f"This request needs a hold of {dollars(hold)}"
     if hold <= reach(purse, meter):
         code = "spend_rate_exceeded" if shortfall.cause is Cause.SPEND_RATE else "credit_held"
-        message = (
-            f"{needs}, but running requests hold {dollars(purse.held)} of the {dollars(meter.left)} left of {limit}."
-        )
-        return Refusal(code, f"{message} Try again when one ends.{resets}", retry_after_seconds=_SOON_SECONDS)
+        held = f"running requests hold {dollars(purse.held)} of the {dollars(meter.left)} left of {limit}"
+        message = f"{needs}, but {held}. Try again when one ends.{_resets(meter)}"
+        return Refusal(code, message, retry_after_seconds=_SOON_SECONDS)
 
-    advice = _advice(plan, min(reach(purse, other) for other in purse.at(now_ms).meters if other.is_money))
-    message = f"{needs}, but {dollars(meter.left)} is left of {limit}.{resets}{advice}"
+    most_nanos = min(reach(purse, other) for other in purse.at(now_ms).meters if other.is_money)
+    advice = _largest_part(plan) + _ceiling_advice(plan, most_nanos)
+    message = f"{needs}, but {dollars(meter.left)} is left of {limit}.{_resets(meter)}{advice}"
     if shortfall.cause is Cause.NO_CREDIT:
-        return Refusal("insufficient_credit", f"{message} More credit will let it through.")
+        return Refusal("insufficient_credit", f"{message} More credit will let it through.", final=True)
     if shortfall.cause is Cause.NO_BUDGET:
-        return Refusal("budget_exceeded", message)
+        return _with_wait(services, exchange, Refusal("budget_exceeded", message), meter, is_worth_waiting=False)
     is_hopeless = hold > meter.amount + purse.overdraft * (meter.amount > 0)
     if is_hopeless:
         message = f"{needs}, which is larger than the whole of {limit}, so waiting will not help.{advice}"
-    final = is_hopeless or meter.resets_ms is None
-    return Refusal("spend_rate_exceeded", message, retry_after_seconds=wait_seconds, final=final)
+    refusal = Refusal("spend_rate_exceeded", message)
+    return _with_wait(services, exchange, refusal, meter, is_worth_waiting=not is_hopeless)
+
+
+def _with_wait(
+    services: Services, exchange: Exchange, refusal: Refusal, meter: Meter, *, is_worth_waiting: bool = True
+) -> Refusal:
+    """A short wait gets `Retry-After`. A long one tells the client to give up, and when the limit resets."""
+    if meter.resets_ms:
+        refusal.headers.append(services.header("resets-at", iso(meter.resets_ms)))
+        wait_seconds = max(1, -((services.store.now_ms() - meter.resets_ms) // 1000))
+        if is_worth_waiting and wait_seconds <= _LONGEST_RETRY_SECONDS:
+            refusal.headers.append((b"retry-after", b"%d" % wait_seconds))
+            return refusal
+    refusal.headers.append((b"x-should-retry", b"false"))
+    if refusal.status == 429 and any(name.startswith(b"x-codex-") for name in exchange.headers):
+        # Codex shows the message of no other 429.
+        refusal.type = "usage_limit_reached"
+        refusal.headers.append((b"x-codex-promo-message", _header_text(str(refusal).removesuffix("."))))
+    return refusal
+
+
+def _header_text(message: str) -> bytes:
+    """The message may quote a tool's name, which is the caller's text."""
+    return message.encode("unicode_escape")
 
 
 def _describe(purse: Purse, meter: Meter) -> str:
@@ -59,10 +79,34 @@ def _describe(purse: Purse, meter: Meter) -> str:
     return f"the {purse.scope}'s {name} of {amount} {f'per {limit.period}' if limit.period else 'in all'}"
 
 
-def _advice(plan: Plan, nanos: int) -> str:
-    fields = plan.demand.protocol.ceiling_fields
-    ceiling = min((quote.ceiling_within(nanos) for quote in plan.quotes if quote.hold_nanos > nanos), default=0)
+def _resets(meter: Meter) -> str:
+    return f" It resets at {iso(meter.resets_ms)}." if meter.resets_ms else ""
+
+
+def _largest_part(plan: Plan) -> str:
+    demand = plan.demand
+    quote = max(plan.quotes, key=lambda quote: quote.hold_nanos)
+    is_guess = all(candidate.known.counted_tokens is None for candidate in plan.candidates)
+    has_whole_file = demand.findings.linked.files or (demand.findings.media.files and is_guess)
+    prompt = "a file, which may fill the context window" if has_whole_file else "the prompt"
+    choices = f" in each of {demand.choices:,} choices" if demand.choices > 1 else ""
+    parts = {prompt: quote.prompt_usd, f"up to {quote.ceiling:,} tokens of output{choices}": quote.output_usd}
+    part, usd = max((parts | quote.tools_usd).items(), key=lambda named: named[1])
+    return f" The largest part of the hold, {dollars(to_nanos(usd))}, is for {part}."
+
+
+def _ceiling_advice(plan: Plan, nanos: int) -> str:
+    protocol = plan.demand.protocol
+    if not protocol.ceiling_fields:
+        return ""
+    too_dear = [each for each in plan.candidates if each.quote and each.quote.hold_nanos > nanos]
+    ceiling = min((each.quote.ceiling_within(nanos) for each in too_dear if each.quote), default=0)
+    fields = [
+        field
+        for field in protocol.ceiling_fields
+        if all(field in kept_ceilings(each.model, protocol) for each in too_dear)
+    ]
     if not (fields and ceiling):
-        return " No output ceiling would make it fit." if fields else ""
+        return " No output ceiling would make it fit."
     field = next((field for field in fields if field in plan.body), fields[0])
     return f" With `{field}` at {ceiling} or less it would fit."

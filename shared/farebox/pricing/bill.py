@@ -1,18 +1,19 @@
 """Turning usage into a charge, in lines that anyone can add up again."""
 
-from decimal import ROUND_CEILING, Decimal, localcontext
+from collections.abc import Sequence
+from decimal import Decimal, localcontext
 
 import msgspec
 
+from farebox.catalog.amounts import plus_percent, storable
 from farebox.catalog.schema import Catalog, Model
 from farebox.money import EXACT, to_nanos
 from farebox.pricing import rates
-from farebox.wire.usage import Usage
+from farebox.wire.usage import Pass, Usage
 
 MILLION = 1_000_000
 
 _ZERO = Decimal(0)
-_FINEST_USD = Decimal("1e-18")
 
 
 class Line(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -45,6 +46,13 @@ class Bill(msgspec.Struct, frozen=True, omit_defaults=True):
                 return to_nanos(marked_up(self.reported_cost_usd, self.markup_percent))
             return to_nanos(sum((marked_up(_cost_usd(line), self.markup_of(line)) for line in self.lines), _ZERO))
 
+    def counts(self) -> dict[str, int]:
+        """Of each item, at whatever rates."""
+        counts: dict[str, int] = {}
+        for line in self.lines:
+            counts[line.item] = counts.get(line.item, 0) + line.count
+        return counts
+
     def reported_part(self) -> "Bill":
         """Of a bill that is partly an estimate."""
         return Bill(tuple(line for line in self.lines if line.reported), self.markup_percent)
@@ -54,46 +62,72 @@ class Bill(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def marked_up(usd: Decimal, markup_percent: Decimal) -> Decimal:
-    return EXACT.multiply(usd, EXACT.add(markup_percent, 100)).scaleb(-2, EXACT) if markup_percent else usd
+    return plus_percent(usd, markup_percent)
 
 
 def _cost_usd(line: Line) -> Decimal:
     return line.count * line.rate_usd / line.per
 
 
-def _storable(usd: Decimal) -> Decimal:
-    """DynamoDB keeps 38 digits, and the sum must come out the same from what it keeps."""
-    return usd.quantize(_FINEST_USD, ROUND_CEILING, EXACT).normalize(EXACT)
-
-
-def make_bill(catalog: Catalog, model: Model, usage: Usage) -> Bill:
-    assert model.entry.price  # Admission refuses a model that has none.
-    counts: dict[tuple[str, Decimal, Model], int] = {}
+def make_bill(catalog: Catalog, model: Model, usage: Usage, named: Sequence[Model] = ()) -> Bill:
+    """`named` are the other models that the request's tools asked for."""
+    assert model.price  # Admission refuses a model that has none.
+    counts: dict[tuple[str, Decimal, Model, bool], int] = {}
     unpriced = False
     for run in usage.passes:
-        runner = catalog.sibling(model, run.model) if run.model else model
+        runner = _runner(catalog, model, run, named)
         unpriced |= runner is None
-        runner = runner or model
-        price = runner.entry.price or model.entry.price
-        input_tokens = sum(count for kind, count in run.tokens.items() if kind in rates.INPUT_KINDS)
-        token_rates = rates.model_rates(runner, rates.is_long(price, input_tokens))
-        multiplier = rates.multiplier(price, () if run.is_tool else usage.tiers)
-        unpriced |= not all(rates.is_priced_tier(price, tier) for tier in usage.tiers)
-        for kind, count in run.tokens.items():
-            if count:
-                unpriced |= kind not in token_rates
-                rate = token_rates[kind] if kind in token_rates else max(token_rates.values())
-                key = (kind, rate if multiplier == 1 else _storable(EXACT.multiply(rate, multiplier)), runner)
-                counts[key] = counts.get(key, 0) + count
+        runner = runner or rates.dearest_model(named) or model
+        assert runner.price
+        amounts = [(kind, count, usage.estimated) for kind, count in run.tokens.items() if count]
+        amounts += [(kind, count, False) for kind, count in run.estimated.items() if count]
+        input_tokens = sum([count for kind, count, _ in amounts if kind in rates.INPUT_KINDS])
+        token_rates = rates.model_rates(runner, rates.is_long(runner.price, input_tokens))
+        multiplier = rates.multiplier(runner.price, () if run.is_tool else usage.tiers)
+        unpriced |= not all(rates.is_priced_tier(runner.price, tier) for tier in usage.tiers)
+        for kind, count, is_marked in amounts:
+            unpriced |= kind not in token_rates
+            rate = rates.rate_of(token_rates, kind)
+            key = (kind, rate if multiplier == 1 else storable(EXACT.multiply(rate, multiplier)), runner, is_marked)
+            counts[key] = counts.get(key, 0) + count
 
-    lines = [
-        Line(kind, count, rate, MILLION, *(() if runner is model else (runner.id, runner.markup_percent)))
-        for (kind, rate, runner), count in counts.items()
-    ]
+    lines = []
+    for (kind, rate, runner, is_marked), count in counts.items():
+        line = Line(kind, count, rate, MILLION, reported=is_marked)
+        lines.append(line if runner is model else _on_model(line, runner))
     if usage.calls:
-        fees = rates.fees(model.entry.price)
+        fees = rates.fees(model.price)
         unpriced |= not usage.calls.keys() <= fees.keys()
-        lines += [Line(name, count, fees.get(name, max(fees.values())), 1) for name, count in usage.calls.items()]
-    if model.provider.billing == "reported" and usage.cost_usd:
-        return Bill(tuple(lines), model.markup_percent, _storable(usage.cost_usd))
+        for name, count in usage.calls.items():
+            lines.append(Line(name, count, rates.rate_of(fees, name), 1, reported=usage.estimated))
+    if model.provider.billing == "reported" and not usage.estimated and (cost_usd := _reported_usd(model, usage)):
+        return Bill(tuple(lines), model.markup_percent, storable(cost_usd))
     return Bill(tuple(lines), model.markup_percent, unpriced=unpriced)
+
+
+def with_failed_attempts(bill: Bill, failed: Sequence[tuple[Model, Bill]], *, estimated: bool) -> Bill:
+    """One bill for a route whose earlier models reported usage before they failed."""
+    lines = [_on_model(line, model) for model, earlier in failed for line in _as_lines(earlier)]
+    lines = [msgspec.structs.replace(line, reported=estimated) for line in lines]
+    unpriced = bill.unpriced or any(earlier.unpriced for _, earlier in failed)
+    return Bill((*lines, *_as_lines(bill)), bill.markup_percent, unpriced=unpriced)
+
+
+def _as_lines(bill: Bill) -> tuple[Line, ...]:
+    return (Line("reported_cost", 1, bill.reported_cost_usd, 1),) if bill.reported_cost_usd else bill.lines
+
+
+def _on_model(line: Line, model: Model) -> Line:
+    return line if line.model else msgspec.structs.replace(line, model=model.id, markup_percent=model.markup_percent)
+
+
+def _runner(catalog: Catalog, model: Model, run: Pass, named: Sequence[Model]) -> Model | None:
+    if run.model is None:
+        return model
+    asked_for = (other for other in named if other.entry.upstream_model == run.model)
+    return next(asked_for, None) or catalog.sibling(model, run.model)
+
+
+def _reported_usd(model: Model, usage: Usage) -> Decimal:
+    routers_usd = plus_percent(usage.cost_usd or _ZERO, model.provider.surcharge_percent)
+    return EXACT.add(routers_usd, usage.own_key_cost_usd or _ZERO)

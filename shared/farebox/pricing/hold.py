@@ -1,80 +1,116 @@
 """The most that a request could cost on a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal, localcontext
 
 from farebox.catalog.schema import Model
 from farebox.money import EXACT, to_nanos, to_usd
 from farebox.pricing import rates
 from farebox.pricing.bill import MILLION, marked_up
+from farebox.pricing.prompt import Known, most_tokens
+from farebox.pricing.rounds import tool_rounds
 from farebox.wire.demand import Demand
 from farebox.wire.protocols import EMBEDDINGS
-
-# Covers the provider's own chat template, since no token is shorter than a byte.
-TEMPLATE_TOKENS = 1_000
+from farebox.wire.usage import MAX_COUNT
 
 
 @dataclass(frozen=True, slots=True)
 class Quote:
-    input_usd: Decimal
+    prompt_usd: Decimal
+    tools_usd: dict[str, Decimal]  # By a description of the rounds.
     usd_per_ceiling_token: Decimal
     ceiling: int
+    writes: int = 1  # How many times the model may write up to the ceiling.
+    most_written: int = MAX_COUNT  # In all of them, since a request lasts about as long as the longest reply.
+
+    @property
+    def output_usd(self) -> Decimal:
+        tokens = min(self.ceiling * self.writes, max(self.ceiling, self.most_written))
+        return EXACT.multiply(self.usd_per_ceiling_token, tokens)
+
+    @property
+    def input_usd(self) -> Decimal:
+        with localcontext(EXACT):
+            return sum(self.tools_usd.values(), self.prompt_usd)
 
     @property
     def hold_nanos(self) -> int:
-        return to_nanos(EXACT.fma(self.usd_per_ceiling_token, self.ceiling, self.input_usd))
+        return to_nanos(EXACT.add(self.input_usd if self.tools_usd else self.prompt_usd, self.output_usd))
+
+    def with_ceiling(self, ceiling: int) -> "Quote":
+        return replace(self, ceiling=ceiling)
 
     def ceiling_within(self, nanos: int) -> int:
         """The largest output ceiling, up to this one, whose hold is at most `nanos`; 0 if there is none."""
         spare_usd = EXACT.subtract(to_usd(nanos), self.input_usd)
         if spare_usd < 0:
             return 0
-        rate = self.usd_per_ceiling_token
-        return min(self.ceiling, int(EXACT.divide_int(spare_usd, rate))) if rate else self.ceiling
+        if not self.usd_per_ceiling_token:
+            return self.ceiling
+        tokens = int(EXACT.divide_int(spare_usd, self.usd_per_ceiling_token))
+        return min(self.ceiling, tokens if tokens >= self.most_written else tokens // self.writes)
 
 
 def output_ceiling(model: Model, demand: Demand) -> int | None:
     """None when neither the request nor the catalog bounds the output."""
     if not demand.protocol.ceiling_fields:
         return 0
-    return min(filter(None, (demand.ceiling, model.entry.max_output_tokens)), default=None)
+    asked = max(demand.ceilings.values(), default=None)
+    if model.ignored_ceilings and demand.ceilings.keys() <= set(model.ignored_ceilings):
+        asked = None
+    return min(filter(None, (asked, most_output(model, demand))), default=None)
 
 
-def quote(model: Model, demand: Demand, ceiling: int) -> Quote:
-    price, prompt, allowances = model.entry.price, demand.prompt, model.allowances
-    assert price  # Admission refuses a model that has none.
-    window = model.entry.context_window * demand.inputs
-    tokens = demand.text_bytes + TEMPLATE_TOKENS
-    tokens += prompt.images * allowances.image_tokens + prompt.files * allowances.file_tokens
-    tokens += prompt.sounds * allowances.audio_tokens + prompt.builtin_tools * allowances.builtin_tool_tokens
-    tokens = window if prompt.unread else min(tokens, window)
-    if prompt.server_tools:
-        tokens += allowances.server_tool_tokens  # Each tool round is a model call, so the window is no cap.
+def most_output(model: Model, demand: Demand) -> int | None:
+    maximum = model.entry.max_output_tokens
+    return maximum and max(maximum, demand.lifted.get("output", 0))
 
-    tables = [rates.model_rates(model, False)]
-    if rates.is_long(price, tokens):
-        tables.append(rates.model_rates(model, True))
 
-    def dearest(*kinds: str) -> Decimal:
-        return max([table[kind] if kind in table else max(table.values()) for table in tables for kind in kinds])
+def asked_tiers(model: Model, demand: Demand) -> frozenset[str]:
+    """A request that names no tier gets the one that the operator's project at the provider is set to."""
+    default = model.provider.default_tier
+    if default is None or demand.tiers & {"default", "standard_only", "flex", "priority"}:
+        return demand.tiers
+    return demand.tiers | {default.lower()}
 
-    input_kinds = ["input"] if demand.protocol is EMBEDDINGS else ["input", "cache_read", "cache_write"]
-    if prompt.long_cache or prompt.unread:
-        input_kinds.append("cache_write_1h")
-    if prompt.sounds:
+
+def output_kinds(model: Model, demand: Demand) -> list[str]:
+    kinds = ["output"]
+    if "audio" in demand.modalities:
+        kinds.append("audio_output")
+    if "image" in demand.modalities or "image" in (model.entry.output_modalities or ()):  # It may draw unasked.
+        kinds.append("image_output")
+    return kinds
+
+
+def quote(model: Model, demand: Demand, ceiling: int, known: Known | None = None) -> Quote:
+    assert model.price  # Admission refuses a model that has none.
+    known, findings = known or Known(), demand.findings
+    prompt_tokens = most_tokens(model, demand, known)
+    input_kinds = ["input"] if demand.protocol is EMBEDDINGS else rates.input_kinds(long_cache=findings.long_cache)
+    if findings.media.sounds or known.has_stored_sound:
         input_kinds.append("audio_input")
-    output_kinds = ["output", *(f"{kind}_output" for kind in ("audio", "image") if kind in demand.modalities)]
-    if "image" in (model.entry.output_modalities or ()):
-        output_kinds.append("image_output")  # Such a model may draw unasked.
 
     with localcontext(EXACT):
+        rounds = tool_rounds(model, demand, known, prompt_tokens) if known.tools else []
+        # Providers that report one sum for all rounds are charged by that sum.
+        is_long = rates.is_long(model.price, prompt_tokens + sum([each.input_tokens for each in rounds]))
         # A cheap tier may be full, and the request then served at the ordinary price.
-        per_token = rates.multiplier(price, demand.tiers, at_least=1) / MILLION
-        output_usd = dearest(*output_kinds) * per_token * demand.choices
-        input_usd = dearest(*input_kinds) * per_token * tokens + output_usd * demand.predicted_bytes
-        if prompt.server_tools:
-            calls = max(prompt.server_tool_uses, prompt.server_tools * allowances.server_tool_calls)
-            input_usd += calls * max([rates.fees(price)["web_search"], *price.fees.values()])
-        if prompt.draws:
-            input_usd += dearest("image_output") * per_token * allowances.image_tokens * allowances.server_tool_calls
-        return Quote(marked_up(input_usd, model.markup_percent), marked_up(output_usd, model.markup_percent), ceiling)
+        multiplier = rates.multiplier(model.price, asked_tiers(model, demand), at_least=1)
+        per_token = marked_up(multiplier / MILLION, model.markup_percent)
+        input_usd = rates.dearest(model, input_kinds, is_long) * per_token
+        output_usd = rates.dearest(model, output_kinds(model, demand), is_long) * per_token * demand.choices
+
+        tools_usd: dict[str, Decimal] = {}
+        for each in rounds:
+            description = f"{each.count:,} round{'s' * (each.count != 1)} of `{each.name[:80]}`"
+            usd = (input_usd * each.input_tokens + each.other_usd) * demand.choices
+            tools_usd[description] = tools_usd.get(description, 0) + usd
+        return Quote(
+            prompt_usd=input_usd * prompt_tokens + output_usd * demand.predicted_bytes,
+            tools_usd=tools_usd,
+            usd_per_ceiling_token=output_usd,
+            ceiling=ceiling,
+            writes=1 if demand.protocol.ceiling_spans_rounds else 1 + sum([each.count for each in rounds]),
+            most_written=most_output(model, demand) or MAX_COUNT,
+        )

@@ -10,7 +10,9 @@ from farebox.money import EXACT
 LIST_FEES = {
     "web_search": Decimal("0.01"),
     "file_search": Decimal("0.0025"),
+    # For each GB of a container.
     "code_interpreter": Decimal("0.03"),
+    "shell": Decimal("0.03"),
     # For these, only the tokens that they add are billed.
     "web_fetch": Decimal(0),
     "mcp": Decimal(0),
@@ -19,7 +21,7 @@ LIST_MULTIPLIERS = {"priority": Decimal(2), "fast": Decimal(2), "ultrafast": Dec
 ORDINARY_TIERS = frozenset(
     {"default", "standard", "standard_only", "auto", "on_demand", "scale", "flex", "batch", "global", "not_available"}
 )
-INPUT_KINDS = ("input", "cache_read", "cache_write", "cache_write_1h", "audio_input", "image_input")
+INPUT_KINDS = ("input", "cache_read", "cache_write", "cache_write_1h", "audio_input", "image_input", "image_text_input")
 
 _MEDIA_KINDS = ("audio_input", "audio_output", "image_input", "image_output")
 _CACHE_FACTORS = {"cache_read": Decimal(1), "cache_write": Decimal("1.25"), "cache_write_1h": Decimal(2)}
@@ -46,14 +48,35 @@ def token_rates(price: Price, *, long: bool = False) -> dict[str, Decimal]:
         if (rate := getattr(price, kind)) is not None:
             # The catalog has no long-context rate for media, which then costs at least what text does.
             rates[kind] = rate if tier is price else max(rate, rates[kind.partition("_")[2]])
+    if "image_input" in rates:
+        rates["image_text_input"] = rates["image_input"] if price.image_text_input is None else price.image_text_input
     return rates
 
 
 @lru_cache(maxsize=4096)
 def model_rates(model: Model, long: bool) -> Mapping[str, Decimal]:
     """`token_rates` for the request path, worked out once."""
-    assert model.entry.price  # Admission refuses a model that has none.
-    return token_rates(model.entry.price, long=long)
+    assert model.price  # Admission refuses a model that has none.
+    return token_rates(model.price, long=long)
+
+
+def rate_of(table: Mapping[str, Decimal], name: str) -> Decimal:
+    """Of a kind of token, or of a fee. What has no price takes the dearest that has."""
+    return table[name] if name in table else max(table.values())
+
+
+def dearest(model: Model, kinds: Iterable[str], may_be_long: bool) -> Decimal:
+    tables = [model_rates(model, False), model_rates(model, True)] if may_be_long else [model_rates(model, False)]
+    return max([rate_of(table, kind) for table in tables for kind in kinds])
+
+
+def dearest_model(models: Iterable[Model]) -> Model | None:
+    return max(models, key=lambda model: model_rates(model, False)["output"], default=None)
+
+
+def input_kinds(*, long_cache: bool) -> list[str]:
+    """What text in a prompt may be billed as."""
+    return ["input", "cache_read", "cache_write", *(["cache_write_1h"] if long_cache else [])]
 
 
 def fees(price: Price) -> dict[str, Decimal]:

@@ -5,12 +5,32 @@ import os
 import re
 import time
 from collections import defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
 
 from farebox.catalog import Catalog
+from farebox.providers.auth import Auth, KeyAuth
 from farebox.telemetry import log
 
 _FOUND_SECONDS = 300
 _MISSING_SECONDS = 10
+_UNREADABLE_SECONDS = 1  # Long enough that those who waited for one failed read do not each make another.
+_READ_TRIES = 4
+
+
+class SecretUnreadable(Exception):
+    """There may well be a key, but it cannot be read now."""
+
+    @property
+    def is_throttled(self) -> bool:
+        return "Throttling" in str(self)
+
+
+@dataclass(frozen=True, slots=True)
+class _Read:
+    key: str | None
+    good_until: float
+    failure: str | None = None
 
 
 def variable_name(provider: str) -> str:
@@ -32,8 +52,13 @@ class ProviderKeys:
     def __init__(self, catalog: Catalog) -> None:
         stack = os.environ.get("FAREBOX_STACK")
         self._sources = {name: key_sources(name, entry.api_key, stack) for name, entry in catalog.providers.items()}
-        self._cache: dict[str, tuple[str | None, float]] = {}
+        self._headers = {name: entry.auth_header for name, entry in catalog.providers.items()}
+        self._cache: dict[str, _Read] = {}
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def auth(self, provider: str, *, reread: bool = False) -> Auth | None:
+        key = await self.get(provider, reread=reread)
+        return _key_auth(self._headers[provider], key) if key else None
 
     async def get(self, provider: str, *, reread: bool = False) -> str | None:
         for source in self._sources[provider]:
@@ -49,28 +74,39 @@ class ProviderKeys:
 
     async def _stored(self, source: str, reread: bool) -> str | None:
         async with self._locks[source]:
-            key, good_until = self._cache.get(source, (None, 0))
-            if reread or time.time() > good_until:
-                try:
-                    key = await asyncio.to_thread(_fetch, source)
-                    seconds = _FOUND_SECONDS if key else _MISSING_SECONDS
-                except Exception as error:
-                    # The key that we have may well still work.
-                    log.error("a provider's key cannot be read", extra={"source": source, "cause": str(error)})
-                    seconds = _MISSING_SECONDS
-                self._cache[source] = key, time.time() + seconds
-            return key
+            read = self._cache.get(source, _Read(None, 0))
+            if reread or time.time() > read.good_until:
+                read = self._cache[source] = await _read(source, read.key)
+        if read.failure:
+            raise SecretUnreadable(read.failure)
+        return read.key
+
+
+_key_auth = lru_cache(maxsize=256)(KeyAuth)
+
+
+async def _read(source: str, earlier_key: str | None) -> _Read:
+    try:
+        key = await asyncio.to_thread(_fetch, source)
+    except Exception as error:
+        log.error("a provider's key cannot be read", extra={"source": source, "cause": str(error)})
+        if earlier_key:  # It may well still work.
+            return _Read(earlier_key, time.time() + _MISSING_SECONDS)
+        return _Read(None, time.time() + _UNREADABLE_SECONDS, f"{source}: {error}")
+    return _Read(key, time.time() + (_FOUND_SECONDS if key else _MISSING_SECONDS))
 
 
 def _fetch(source: str) -> str | None:
-    # Imported here: it brings boto3, which a gateway with keys in its environment never needs.
+    # Imported here: they bring boto3, which a gateway with keys in its environment never needs.
     from aws_lambda_powertools.utilities import parameters
+    from botocore.config import Config
 
     kind, _, name = source.partition(":")
+    config = Config(retries={"mode": "standard", "total_max_attempts": _READ_TRIES}, connect_timeout=2, read_timeout=3)
     try:
         if kind == "ssm":
-            return str(parameters.get_parameter(name, decrypt=True, force_fetch=True))
-        return str(parameters.get_secret(name, force_fetch=True))
+            return str(parameters.SSMProvider(boto_config=config).get(name, decrypt=True))
+        return str(parameters.SecretsProvider(boto_config=config).get(name))
     except parameters.GetParameterError as error:
         if "ParameterNotFound" in str(error) or "ResourceNotFound" in str(error):
             return None

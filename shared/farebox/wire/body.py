@@ -1,16 +1,26 @@
 """A caller's body: the few top-level fields that admission reads, and the splices that Farebox may make."""
 
 import codecs
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import msgspec
 
-from farebox.wire.members import MAX_MEMBERS, Edit, Member, TooManyMembers, is_empty, mask_surrogates, members, opening
+from farebox.wire.members import (
+    MAX_MEMBERS,
+    Bytes,
+    Edit,
+    Member,
+    TooManyMembers,
+    is_empty,
+    mask_surrogates,
+    members,
+    opening,
+    small_value,
+)
 
 MAX_BODY_BYTES = 50 * 1024 * 1024
 
-_SMALL_BYTES = 4096
 _CHECK_BYTES = 1 << 14
 _ASK_FOR_USAGE = b'{"include_usage":true}'
 
@@ -40,6 +50,10 @@ class Body:
                     raise AmbiguousField(folded)
                 self._fields[folded] = member
 
+    def __iter__(self) -> Iterator[str]:
+        """The fields that are both there and read."""
+        return iter(self._fields)
+
     def __contains__(self, field: str) -> bool:
         return field in self._fields
 
@@ -59,9 +73,6 @@ class Body:
         """Of those that are there."""
         return [self.value(field) for field in fields if field in self._fields]
 
-    def active(self, fields: Iterable[str]) -> list[str]:
-        return [field for field in fields if field in self._fields and self.is_active(field)]
-
     def is_active(self, field: str) -> bool:
         return field in self._fields and not is_empty(self.raw(field))
 
@@ -69,6 +80,18 @@ class Body:
         if member := self._fields.get(field):
             return Edit(member.start, member.end, value)
         return _append(self._members, field, value)
+
+    def drop_mark(self) -> list[Edit]:
+        """The edit that removes a byte order mark, which providers refuse; none if there is no mark."""
+        return [Edit(0, len(codecs.BOM_UTF8), b"")] if self.content.startswith(codecs.BOM_UTF8) else []
+
+    def only(self, fields: Collection[str], model: bytes) -> list[Bytes]:
+        """Another body, in pieces: this model, and these fields as they were written."""
+        pieces: list[Bytes] = [b'{"model":', model]
+        for member in self._members:
+            if member.name in fields:
+                pieces += b',"%b":' % member.name.encode(), memoryview(self.content)[member.start : member.end]
+        return [*pieces, b"}"]
 
     def ask_for_usage(self) -> list[Edit]:
         """The edits that set `stream_options.include_usage`: none if the caller has set it."""
@@ -87,14 +110,6 @@ class Body:
         return edits
 
 
-def small_value(raw: memoryview | msgspec.Raw) -> Any:
-    """The decoded value, or `...` where it is too large to be a setting."""
-    try:
-        return msgspec.json.decode(raw) if len(raw) <= _SMALL_BYTES else ...
-    except (ValueError, RecursionError):
-        return ...
-
-
 def _append(siblings: list[Member], name: str, value: bytes) -> Edit:
     end = siblings[-1].end
     return Edit(end, end, b',"%b":%b' % (name.encode(), value))
@@ -103,8 +118,6 @@ def _append(siblings: list[Member], name: str, value: bytes) -> Edit:
 def _require_utf8(content: bytes | bytearray) -> None:
     if content.isascii():
         return
-    if content.startswith(codecs.BOM_UTF8):
-        raise InvalidJson("it starts with a byte order mark")
     # In slices, because one emoji makes a str four times the size of its bytes.
     view = memoryview(content)
     slices = (view[start : start + _CHECK_BYTES].tobytes() for start in range(0, len(view), _CHECK_BYTES))
@@ -116,12 +129,13 @@ def _require_utf8(content: bytes | bytearray) -> None:
 
 
 def _scan(content: bytes | bytearray) -> tuple[bytes | bytearray, list[Member]]:
+    start = len(codecs.BOM_UTF8) if content.startswith(codecs.BOM_UTF8) else 0
     try:
         try:
-            return content, members(content)
+            return content, members(memoryview(content)[start:], start)
         except msgspec.DecodeError:
             masked = mask_surrogates(content)
-            return masked, members(masked)
+            return masked, members(memoryview(masked)[start:], start)
     except msgspec.DecodeError as error:
         raise InvalidJson(str(error) if content else "it is empty") from None
     except TooManyMembers:

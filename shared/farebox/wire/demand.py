@@ -1,39 +1,31 @@
-"""What a request asks for, as far as that decides what it can cost."""
+"""What a request asks for, as far as that decides what it can cost and what it can reach."""
 
-import math
+import re
 from dataclasses import dataclass
 
 import msgspec
 
 from farebox.wire.body import Body
-from farebox.wire.members import opening
-from farebox.wire.prompt import Prompt
+from farebox.wire.members import TOO_LARGE, opening
 from farebox.wire.protocols import EMBEDDINGS, PROTOCOLS, Protocol
+from farebox.wire.survey.fields import SURVEYED_FIELDS, survey_field
+from farebox.wire.survey.findings import Findings
+from farebox.wire.survey.parts import MAX_PARTS, has_too_many_parts, survey_prompt
+from farebox.wire.survey.settings import Unreadable, dearest_count
+from farebox.wire.survey.table import NEVER_SERVED
 from farebox.wire.usage import MAX_COUNT
-
-# A generation is one model, one synchronous call and nothing stored.
-UNSUPPORTED_FIELDS = (
-    "store",
-    "background",
-    "models",
-    "fallbacks",
-    "previous_response_id",
-    "prompt",
-    "conversation",
-    "thread",
-)
 
 _CHOICE_FIELDS = ("n", "best_of", "n_cmpl")
 _TIER_FIELDS = ("service_tier", "speed", "inference_geo")
-_CACHE_FIELDS = ("cache_control", "prompt_cache_options")
-_SERVER_TOOL_FIELDS = ("plugins", "mcp_servers", "search_parameters", "data_sources", "compaction")
+_PROMPT_FIELDS = ("system", "instructions")
 _MAX_COUNTED_INPUTS = 100_000
+_UNREADABLE_TIER = "unreadable"  # No price lists it, so it takes the dearest multiplier.
+_LIFTING_BETA = re.compile(r"\b(output|context)-(\d{1,6})([km])\b")
 
-_ALWAYS_READ = ("model", *UNSUPPORTED_FIELDS)
+_ALWAYS_READ = ("model", "store", *NEVER_SERVED, *SURVEYED_FIELDS, *_PROMPT_FIELDS)
 _READ_FOR_OUTPUT = (
     *("stream", "stream_options", "max_tokens", "max_completion_tokens", "n_predict", "prediction"),
-    *("system", "instructions", "tools", "modalities", "web_search_options", "context_management"),
-    *(*_CHOICE_FIELDS, *_TIER_FIELDS, *_CACHE_FIELDS, *_SERVER_TOOL_FIELDS),
+    *("max_tool_calls", "modalities", "image_config", "thinking", *_CHOICE_FIELDS, *_TIER_FIELDS),
 )
 
 FIELDS_READ = {
@@ -45,70 +37,104 @@ FIELDS_READ = {
 }
 
 
+class UnreadableField(Exception):
+    def __init__(self, field: str, cause: str) -> None:
+        super().__init__(cause)
+        self.field = field
+
+
 @dataclass(slots=True)
 class Demand:
     protocol: Protocol
-    prompt: Prompt
+    findings: Findings
     text_bytes: int  # The whole body, less inline media.
     prompt_bytes: int  # The prompt's fields alone, less inline media.
     inputs: int
-    ceiling: int | None  # None where the model's own maximum is the only bound.
+    ceilings: dict[str, int]  # By field. Empty where the model's own maximum is the only bound.
     choices: int
     predicted_bytes: int
+    max_tool_calls: int | None
     tiers: frozenset[str]
     modalities: frozenset[str]
+    lifted: dict[str, int]  # What beta headers raise the model's "output" and "context" maximums to.
 
 
-def read_demand(protocol: Protocol, body: Body) -> Demand:
-    prompt = Prompt()
-    prompt_fields = [field for field in (protocol.prompt_field, "system", "instructions", "tools") if field in body]
-    if protocol is not EMBEDDINGS:
-        for field in prompt_fields:
-            prompt.survey(body, field)
-    for options in body.values(_CACHE_FIELDS):
-        prompt.add_cache_options(options)
-    prompt.server_tools += len(body.active(_SERVER_TOOL_FIELDS))
-    prompt.server_tools += body.value("web_search_options") is not None  # Even {} turns search on.
-    prompt.server_tools += body.count("context_management", b"compact") > 0
+def read_demand(protocol: Protocol, body: Body, betas: str = "") -> Demand:
+    findings = _survey(protocol, body)
+    prompt_fields = (protocol.prompt_field, *_PROMPT_FIELDS, "tools")
     return Demand(
         protocol=protocol,
-        prompt=prompt,
-        text_bytes=len(body.content) - prompt.media_bytes,
-        prompt_bytes=sum(len(body.raw(field)) for field in prompt_fields) - prompt.media_bytes,
+        findings=findings,
+        text_bytes=len(body.content) - findings.media_bytes,
+        prompt_bytes=sum([len(body.raw(field)) for field in prompt_fields if field in body]) - findings.media_bytes,
         inputs=_embedding_inputs(body) if protocol is EMBEDDINGS else 1,
-        ceiling=_ceiling(protocol, body),
-        choices=max(map(_choices, body.values(_CHOICE_FIELDS)), default=1),
+        ceilings=_ceilings(protocol, body),
+        choices=max([dearest_count(value) or 1 for value in body.values(_CHOICE_FIELDS)], default=1),
         predicted_bytes=len(body.raw("prediction")) if body.is_active("prediction") else 0,
-        tiers=_names(body.values(_TIER_FIELDS)),
-        modalities=_names(body.value("modalities")),
+        max_tool_calls=dearest_count(body.value("max_tool_calls")) if findings.tools else None,
+        tiers=_tiers(body),
+        modalities=_modalities(body),
+        lifted=_lifted(betas) if betas else {},
     )
 
 
-def _ceiling(protocol: Protocol, body: Body) -> int | None:
-    given = [value for value in body.values(protocol.ceiling_fields) if value is not None]
+def thinking_budget(body: Body, demand: Demand) -> int:
+    """The tokens that the request sets aside for reasoning, which its output ceiling must exceed."""
+    reader = demand.findings.reader
+    budgets = (
+        reader.object(body.raw("thinking")).value("budget_tokens"),
+        reader.object(body.raw("reasoning")).value("max_tokens"),
+    )
+    return max(dearest_count(budget) or 0 for budget in budgets)
+
+
+def _survey(protocol: Protocol, body: Body) -> Findings:
+    findings = Findings()
+    for field in body:
+        is_prompt = field in (*_PROMPT_FIELDS, protocol.prompt_field, "prediction") and protocol is not EMBEDDINGS
+        if not (is_prompt or field in SURVEYED_FIELDS):
+            continue
+        findings.param, raw = field, body.raw(field)
+        try:
+            if len(raw) > 2 * MAX_PARTS and body.count(field, b"{") > MAX_PARTS and has_too_many_parts(raw):
+                raise Unreadable(f"it has over {MAX_PARTS:,} parts")
+            if is_prompt:
+                survey_prompt(findings, raw, has_stored_items=protocol.stores_items)
+            else:
+                survey_field(findings, field, raw)
+        except Unreadable as error:
+            raise UnreadableField(field, str(error)) from None
+        except RecursionError:
+            raise UnreadableField(field, "it is nested too deeply") from None
+    return findings
+
+
+def _ceilings(protocol: Protocol, body: Body) -> dict[str, int]:
+    given = {field: value for field in protocol.ceiling_fields if (value := body.value(field)) is not None}
     # llama.cpp lets n_predict override the ceiling, and takes -1 or "2" for no limit.
-    if not given or body.is_active("n_predict") or any(type(value) is not int or value < 1 for value in given):
-        return None
-    return min(max(given), MAX_COUNT)
+    if body.is_active("n_predict") or any(type(value) is not int or value < 1 for value in given.values()):
+        return {}
+    return {field: min(value, MAX_COUNT) for field, value in given.items()}
 
 
-def _choices(value: object) -> int:
-    if not isinstance(value, int | float | str):
-        return MAX_COUNT if value is ... else 1
-    try:
-        return max(1, math.ceil(min(float(value), MAX_COUNT)))
-    except OverflowError:
-        return MAX_COUNT
-    except ValueError:
-        return 1
+def _tiers(body: Body) -> frozenset[str]:
+    asked = [value for value in body.values(_TIER_FIELDS) if value]
+    return frozenset([tier.lower() if isinstance(tier, str) else _UNREADABLE_TIER for tier in asked])
 
 
-def _names(values: object) -> frozenset[str]:
-    return (
-        frozenset(name.lower() for name in values if name and isinstance(name, str))
-        if type(values) is list
-        else frozenset()
-    )
+def _modalities(body: Body) -> frozenset[str]:
+    asked = body.value("modalities") or []
+    if asked is TOO_LARGE or type(asked) is not list or not all(isinstance(name, str) for name in asked):
+        return frozenset({"audio", "image"})
+    implied = [name for field, name in (("audio", "audio"), ("image_config", "image")) if body.is_active(field)]
+    return frozenset([name.strip().lower() for name in asked] + implied)
+
+
+def _lifted(betas: str) -> dict[str, int]:
+    lifted: dict[str, int] = {}
+    for maximum, digits, unit in _LIFTING_BETA.findall(betas.lower()):
+        lifted[maximum] = max(lifted.get(maximum, 0), int(digits) * (1_000 if unit == "k" else 1_000_000))
+    return lifted
 
 
 def _embedding_inputs(body: Body) -> int:

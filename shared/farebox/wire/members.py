@@ -10,6 +10,9 @@ Bytes = bytes | bytearray | memoryview
 
 MAX_MEMBERS = 1_000
 _LONGEST_NAME = 100  # No name that we look for is near this, and a whole one could be the size of the body.
+_SMALL_BYTES = 4096
+
+TOO_LARGE = object()  # Stands for a value that is too large to be a setting.
 
 _EMPTY = re.compile(rb'|null|false|""|\[\s*+\]|\{\s*+\}')
 _UP_TO_VALUE = re.compile(rb'[^"]*+"(?:[^"\\]++|\\.)*+"[ \t\r\n]*+:[ \t\r\n]*+')
@@ -31,28 +34,28 @@ class TooManyMembers(Exception):
     pass
 
 
-class _Name:
+class Name:
     """Equal only to itself, so that a repeated name keeps its own place in a dict."""
 
     __slots__ = ("text",)
 
     def __init__(self, text: str) -> None:
-        self.text = text
+        self.text = text[:_LONGEST_NAME]
 
 
-_OBJECT = dict[_Name, msgspec.Raw]
+_OBJECT = dict[Name, msgspec.Raw]
 
 
 def members(source: Bytes, offset: int = 0) -> list[Member]:
     """Each member in order, repeats included, with the span of its value. `offset` is added to every span."""
     count = 0
 
-    def name(_: type, text: Any) -> _Name:
+    def name(_: type, text: Any) -> Name:
         nonlocal count
         count += 1
         if count > MAX_MEMBERS:
             raise TooManyMembers
-        return _Name(text[:_LONGEST_NAME])
+        return Name(text)
 
     found = []
     end = 0
@@ -72,6 +75,14 @@ def opening(value: memoryview | msgspec.Raw) -> bytes:
 def is_empty(value: memoryview | msgspec.Raw) -> bool:
     """Absent, null, false or with nothing in it: how SDKs serialise an option that is not set."""
     return _EMPTY.fullmatch(value) is not None
+
+
+def small_value(raw: memoryview | msgspec.Raw) -> Any:
+    """The decoded value, or TOO_LARGE."""
+    try:
+        return msgspec.json.decode(raw) if len(raw) <= _SMALL_BYTES else TOO_LARGE
+    except (ValueError, RecursionError):
+        return TOO_LARGE
 
 
 def mask_surrogates(source: bytes | bytearray) -> bytes | bytearray:

@@ -1,5 +1,6 @@
-"""Reading a provider's answer as it passes: its usage, how it ended, and its `model` field, which we replace."""
+"""Metering a provider's answer as it passes: its usage, its output, and how it ended."""
 
+import re
 from codecs import BOM_UTF8
 from decimal import Decimal
 from enum import Enum, auto
@@ -8,19 +9,19 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from farebox.wire.members import Edit, TooManyMembers, is_empty, mask_surrogates, members, opening, splice
+from farebox.wire.members import TooManyMembers, is_empty, mask_surrogates, opening
 from farebox.wire.output import Output
 from farebox.wire.protocols import EMBEDDINGS, Protocol
+from farebox.wire.renaming import rename
 from farebox.wire.sse import FrameSplitter, data_of
-from farebox.wire.usage import Json, Usage, has_counts, merge, read_usage
-
-BYTES_PER_TOKEN = 4
+from farebox.wire.usage import Json, Usage, has_counts, merge, named_pass, read_usage
 
 _NOTHING = Raw()
-_QUOTE, _COLON = b'":'
 _CLOSING_TYPES = frozenset({"message_stop", "response.completed", "response.incomplete", "response.failed"})
 _OPENING_TYPES = ("message_start", "response.created", "response.in_progress", "response.queued")
-_INPUT_KINDS = ("input", "cache_read", "cache_write", "cache_write_1h", "audio_input")
+_ERROR_EVENT = re.compile(rb"(?:\A|[\r\n])event: ?error[\r\n]")
+# Anthropic reports the usage of such a refusal, and does not bill it if it comes before any output.
+_UNBILLED_REFUSALS = (None, "cyber", "cryptanalysis", "general_harms")
 
 
 class Role(Enum):
@@ -42,6 +43,9 @@ class _Payload(msgspec.Struct, gc=False):
     service_tier: Any = None
     error: Any = None
     stop_reason: Any = None
+    stop_details: Any = None
+    container: Any = None
+    item_id: Any = None
     x_groq: Any = None
     response: Raw = _NOTHING
     message: Raw = _NOTHING
@@ -58,27 +62,59 @@ _decode = msgspec.json.Decoder(_Payload, float_hook=Decimal).decode
 
 
 class Reply:
-    def __init__(self, protocol: Protocol, model_id: str) -> None:
+    def __init__(self, protocol: Protocol, model_id: str, *, has_hosted_shell: bool = False) -> None:
         self._protocol = protocol
         self._model = msgspec.json.encode(model_id)
-        self._output = Output()
         self._usage: Json = {}
         self._tool_usage: Json = {}
         self._tier: Any = None
-        self._has_vectors = False
+        self.has_vectors = False
         self._output_bytes_at_usage: int | None = None  # None until a usage that is more than a first reading.
-        self.failed = False  # The provider reported an error inside its 200.
+        self.output = Output(has_hosted_shell=has_hosted_shell)
+        self.has_spoken = False  # Some JSON has come, and not only comments.
+        self.error: Any = None  # The provider's own account of what went wrong.
+        self.failed = False  # The provider reported an error, perhaps inside a 200.
+        self.sdk_raises = False  # That error is in a form that this protocol's SDK raises.
         self.closed = False
 
     @property
     def has_usage(self) -> bool:
         """Whether usage has come, with no output since."""
-        return self._output_bytes_at_usage == self._output.text_bytes
+        return self._output_bytes_at_usage == self.output.text_bytes
+
+    @property
+    def has_had_usage(self) -> bool:
+        return self._output_bytes_at_usage is not None
+
+    @property
+    def has_input_usage(self) -> bool:
+        return bool(self._usage.get("input_tokens") or self._usage.get("prompt_tokens"))
+
+    @property
+    def has_output(self) -> bool:
+        return bool(self.output.text_bytes or self.output.items or self.has_vectors)
+
+    @property
+    def has_finished(self) -> bool:
+        """Whether the model has said that it is done."""
+        return self.closed or self.output.finishes > 0
 
     @property
     def is_complete(self) -> bool:
         """Whether a clean close now is an ending and not a break."""
-        return self.closed or self.failed or self._output.finishes > 0 or self.has_usage
+        return self.has_finished or self.failed or self.has_usage
+
+    @property
+    def is_unbilled_refusal(self) -> bool:
+        details = self.output.stop.get("details")
+        category = details.get("category") if type(details) is dict else None
+        return self.output.stop.get("reason") == "refusal" and category in _UNBILLED_REFUSALS and not self.has_output
+
+    def reported(self) -> Usage:
+        """What the provider has reported so far, with the fees of its finished items."""
+        usage = read_usage(self._protocol, self._usage, self._tool_usage, self.output.calls(), self._tier)
+        usage.passes += [named_pass(item.svg_usage) for item in self.output.items if item.svg_usage]
+        return usage
 
     def read_whole(self, content: bytes) -> bytes:
         renamed, payload = self._read(content, content, 0)
@@ -90,8 +126,11 @@ class Reply:
 
     def read_frame(self, frame: bytes) -> tuple[bytes, Role]:
         data, offset = data_of(frame)
-        finishes = self._output.finishes
+        finishes = self.output.finishes
         frame, payload = self._read(frame, data, offset)
+        if self.failed and payload and not self.sdk_raises:
+            by_name = self._protocol.errors_need_event_name
+            self.sdk_raises = bool(_ERROR_EVENT.search(frame) if by_name else payload.error)
         if payload is None:
             is_last = data.lstrip().startswith(b"[DONE]")
         else:
@@ -103,26 +142,8 @@ class Reply:
             return frame, Role.CONTENT
         if payload.usage and not payload.error and not payload.type and is_empty(payload.choices):
             return frame, Role.USAGE_ONLY
-        may_end = self.failed or self._output.finishes > finishes or (finishes and payload.usage)
+        may_end = self.failed or self.output.finishes > finishes or (finishes and payload.usage)
         return frame, Role.MAYBE_LAST if may_end else Role.CONTENT
-
-    def usage(self, prompt_bytes: int, *, broken: bool = False) -> Usage | None:
-        """What to charge for; None when there was neither usage nor output."""
-        output = self._output
-        usage = read_usage(self._protocol, self._usage, self._tool_usage, output.calls(), self._tier)
-        tokens = usage.passes[0].tokens
-        # Text may trail the usage of a reply that ends well, but a usage with no output cannot have covered it.
-        ended_well = (self.closed or output.finishes) and not (broken or self.failed)
-        if self.has_usage or (ended_well and self._output_bytes_at_usage is not None and tokens["output"]):
-            return usage
-        if not (any(tokens.values()) or output.text_bytes or self._has_vectors):
-            return None
-        if not any(tokens.get(kind) for kind in _INPUT_KINDS):
-            tokens["input"] = -(-prompt_bytes // BYTES_PER_TOKEN)
-        tokens["output"] = max(tokens["output"], -(-output.text_bytes // BYTES_PER_TOKEN))
-        usage.cost_usd = None
-        usage.estimated = True
-        return usage
 
     def _read(self, original: bytes, data: bytes, offset: int) -> tuple[bytes, _Payload | None]:
         try:
@@ -133,24 +154,32 @@ class Reply:
                     return original, None
                 data = _made_readable(data)
                 payload = _decode(data)
-            return self._rename(original, data, offset, self._take(payload)), payload
+            served = self._take(payload)
+            return rename(original, data, offset, served, self._model) if served else original, payload
         except (ValueError, ArithmeticError, TooManyMembers):
             return original, None
         except RecursionError:
-            self._output.add_unread(len(data))  # A caller can ask for deep output, and must not get it free.
+            self.output.add_unread(len(data))  # A caller can ask for deep output, and must not get it free.
             return original, None
 
     def _take(self, payload: _Payload) -> list[Raw]:
         """Note what the payload says, and return its `model` values."""
-        if payload.choices and (usage := self._output.add_choices(payload.choices)):
+        self.has_spoken = True
+        if payload.choices and (usage := self.output.add_choices(payload.choices)):
             self._take_usage(usage, is_first_reading=False)
-        if payload.delta or payload.content_block:
-            self._output.add_delta(payload.delta or payload.content_block)
-        if payload.item and payload.type == "response.output_item.done":
-            self._output.add_item(payload.item)
+        if payload.delta:
+            self.output.add_delta(payload.delta)
+        elif payload.content_block:
+            self.output.add_block(payload.content_block)
+        elif payload.type == "response.output_item.done":
+            self.output.finish_item(payload.item)
+        elif payload.type == "response.output_item.added":
+            self.output.start_item(payload.item)
+        elif payload.type == "response.image_generation_call.partial_image":
+            self.output.add_partial_image(payload.item_id)
         if payload.data and self._protocol is EMBEDDINGS:
-            self._has_vectors = True
-        if payload.error or payload.type == "error":
+            self.has_vectors = True
+        if payload.type in ("error", "response.failed"):
             self.failed = True
         models = [payload.model] if payload.model else []
         self._take_report(payload, is_first_reading=False)
@@ -161,8 +190,12 @@ class Reply:
         return models
 
     def _take_report(self, payload: _Payload, *, is_first_reading: bool) -> None:
+        if payload.error:
+            self.failed, self.error = True, payload.error
+        if payload.stop_reason or payload.container:
+            self.output.add_ending(payload.stop_reason, payload.stop_details, payload.container)
         if payload.output or payload.content:
-            self._output.add_whole(payload.output or payload.content)
+            self.output.add_whole(payload.output or payload.content)
         if payload.service_tier:
             self._tier = payload.service_tier
         if type(payload.tool_usage) is dict:
@@ -176,27 +209,7 @@ class Reply:
         if type(usage) is dict and has_counts(usage):
             merge(self._usage, usage)
             if not is_first_reading:
-                self._output_bytes_at_usage = self._output.text_bytes
-
-    def _rename(self, original: bytes, data: bytes, offset: int, models: list[Raw]) -> bytes:
-        if not models:
-            return original
-        served = bytes(models[0])
-        if len(models) == 1 and served[0] == _QUOTE:
-            start = data.find(served)
-            if data[start + len(served)] == _COLON:  # That was a member's name.
-                start = data.find(served, start + 1)
-            if data.find(served, start + 1) < 0:  # The usual case, and much quicker than finding every member.
-                return original[: offset + start] + self._model + original[offset + start + len(served) :]
-        spans = members(data)
-        for parent in [span for span in spans if span.name in ("response", "message") and data[span.start] == ord("{")]:
-            spans += members(memoryview(data)[parent.start : parent.end], parent.start)
-        edits = [
-            Edit(offset + span.start, offset + span.end, self._model)
-            for span in spans
-            if span.name == "model" and data[span.start] == _QUOTE
-        ]
-        return b"".join(splice(original, edits))
+                self._output_bytes_at_usage = self.output.text_bytes
 
 
 def _made_readable(data: bytes) -> bytes:

@@ -31,6 +31,10 @@ class FrameSplitter:
         del partial[:start]
         return frames
 
+    @property
+    def pending_bytes(self) -> int:
+        return len(self._partial)
+
     def rest(self) -> bytes:
         """What came after the last whole frame."""
         return bytes(self._partial)

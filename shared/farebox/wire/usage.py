@@ -16,16 +16,19 @@ _TOOL_REPORTS = {
     "server_side_tool_usage_details": "_calls",
 }
 
+_INPUT_FIELDS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+
 Json = dict[str, Any]
 
 
 @dataclass(slots=True)
 class Pass:
-    """One run of a model. `model` is set where the provider says that another model ran."""
+    """One run of a model. `model` is set where another model than the request's ran."""
 
-    tokens: dict[str, int]
+    tokens: dict[str, int]  # As reported.
     model: str | None = None
-    is_tool: bool = False  # An image tool runs a model of its own, which the tier does not reach.
+    is_tool: bool = False  # A tool runs a model of its own, which the tier does not reach.
+    estimated: dict[str, int] = field(default_factory=dict)  # Tokens on top of those.
 
 
 @dataclass(slots=True)
@@ -34,16 +37,27 @@ class Usage:
     calls: dict[str, int] = field(default_factory=dict)  # Of tools that ran at the provider.
     tiers: frozenset[str] = frozenset()  # The tier, speed and region that served.
     cost_usd: Decimal | None = None
+    own_key_cost_usd: Decimal | None = None  # What a router's upstream bills the operator directly.
     estimated: bool = False
 
 
 def merge(earlier: Json, later: Json) -> None:
-    """Usage frames are running totals, and a later one may leave fields out."""
+    """Usage frames are running totals. A later one may leave a field out, or give zero for what it does not know."""
+    moves_input = "input_tokens" in earlier and _moves_input(earlier, later)
+    if moves_input and later.get("cache_creation_input_tokens") == 0:
+        earlier.pop("cache_creation", None)
     for name, value in later.items():
         if isinstance(value, dict) and isinstance(earlier.get(name), dict):
             merge(earlier[name], value)
-        elif value is not None:
+        elif value is not None and (value or not earlier.get(name) or (moves_input and name in _INPUT_FIELDS)):
             earlier[name] = value
+
+
+def _moves_input(earlier: Json, later: Json) -> bool:
+    """Whether the input that a later report gives as zero has gone, for the most part, to another of its fields."""
+    zeroed = sum(_count(earlier, name) for name in _INPUT_FIELDS if later.get(name) == 0)
+    grown = sum(max(0, _count(later, name) - _count(earlier, name)) for name in _INPUT_FIELDS)
+    return 0 < zeroed <= 2 * grown
 
 
 def has_counts(usage: Json) -> bool:
@@ -61,7 +75,9 @@ def read_usage(protocol: Protocol, usage: Json, tool_usage: Json, seen_calls: di
         passes = [_openai_pass(usage, has_output=bool(protocol.ceiling_fields))]
     calls = dict(seen_calls)
     if (drawing := _object(tool_usage, "image_gen")) and _count(drawing, "output_tokens"):
-        drawn = {f"image_{side}": _count(drawing, f"{side}_tokens") for side in ("input", "output")}
+        text = {"image_text_input": _count(_object(drawing, "input_tokens_details"), "text_tokens")}
+        drawn = _divide(_count(drawing, "input_tokens"), text, "image_input")
+        drawn["image_output"] = _count(drawing, "output_tokens")
         passes.append(Pass(drawn, is_tool=True))
         calls.pop("image_generation", None)
     for name, report in tool_usage.items():
@@ -77,7 +93,18 @@ def read_usage(protocol: Protocol, usage: Json, tool_usage: Json, seen_calls: di
         calls=dict([(name[:40], count) for name, count in calls.items() if count][:_MAX_TOOL_KINDS]),
         tiers=frozenset(name.lower() for name in tiers if name and isinstance(name, str)),
         cost_usd=_cost_usd(usage),
+        own_key_cost_usd=_own_key_cost_usd(usage) if usage.get("is_byok") else None,
     )
+
+
+def named_pass(usage: Json) -> Pass:
+    """The usage that an item gives of a model that it ran."""
+    model = usage.get("model")
+    return Pass(_openai_pass(usage, has_output=True).tokens, model if isinstance(model, str) else "", is_tool=True)
+
+
+def _own_key_cost_usd(usage: Json) -> Decimal | None:
+    return _number(_object(usage, "cost_details").get("upstream_inference_cost"))
 
 
 def _cost_usd(usage: Json) -> Decimal | None:

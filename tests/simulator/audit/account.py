@@ -67,6 +67,7 @@ class Account:
     def _add_end(self, hold, end):
         request = hold.request
         self._counts[f"event.{end.type}"] += 1
+        self._counts[f"cut.{end.cut}"] += end.cut is not None
         if end.type == "generation.settled_late":
             if hold.late or not hold.end or hold.end.type != "hold.expired":
                 self._fail("charged exactly once", f"{hold.id} was settled late, but had not expired")
@@ -79,10 +80,14 @@ class Account:
             hold.end = end
         if end.is_charge:
             due = request.due_nanos() if request and request.hold is hold else None
+            if request and request.cut_after_ms is not None and not end.cut:
+                self._fail("no cut call is free", f"{hold.id} was cut, and its charge does not say so")
             if end.nanos != due:
                 self._fail("charged the right amount", f"{hold.id} was charged {end.nanos}, and {due} was due")
             self._auditor.charged(hold)
             self.charged.append(hold)
+        elif end.type == "hold.released" and request and request.hold is hold and request.cut_after_ms is not None:
+            self._fail("no cut call is free", f"{hold.id} was cut after {request.cut_after_ms} ms, and released")
         elif end.type == "hold.expired" and request and not request.is_logged:
             age_ms = self._auditor.now_ms() - (hold.made_ms - request.process.skew_ms)
             if age_ms < LONGEST_MS:
@@ -146,8 +151,15 @@ class Account:
             self._fail("no admission without cover", f"{hold.id} was held in spite of {objections}")
         if resource.restricts and hold.versions.get(key.resource) != resource.version:
             self._fail("no admission without cover", f"{hold.id} was not held under the limits of {resource.name}")
-        if hold.nanos != (due := request.hold_nanos(request.models(key.models))):
-            self._fail("no admission without cover", f"{hold.id} holds {hold.nanos}, and may cost {due}")
+        possible = self._possible_holds(request, request.models(key.models))
+        is_fitted = request.may_be_fitted and min(possible) <= hold.nanos <= max(possible)
+        if not (hold.nanos == max(possible) or (request.counted and hold.nanos in possible) or is_fitted):
+            self._fail("no admission without cover", f"{hold.id} holds {hold.nanos}, and may cost {max(possible)}")
+
+    def _possible_holds(self, request, models):
+        resource = self.keys[request.key_id].resource
+        request.may_be_fitted |= self.books[None].fits_output or self.books[resource].fits_output
+        return request.possible_holds(models)
 
     def _objections(self, request, key, now_ms):
         if key.is_revoked or (key.expires_ms and key.expires_ms <= now_ms):
@@ -163,9 +175,9 @@ class Account:
         key, now_ms = self.keys[request.key_id], request.process.now_ms()
         yield from self._objections(request, key, now_ms)
         if models := request.models(key.models):
-            amount = None if request.is_free else request.hold_nanos(models)
-            for resource in (None, key.resource):
-                yield from self.books[resource].grounds(request, amount, (request.began_ms, now_ms))
+            for amount in [None] if request.is_free else self._possible_holds(request, models):
+                for resource in (None, key.resource):
+                    yield from self.books[resource].grounds(request, amount, (request.began_ms, now_ms))
 
     def was_damaged_since(self, tick):
         return self.is_damaged or self.damaged_tick >= tick

@@ -5,11 +5,12 @@ from collections import Counter, defaultdict
 from .account import Account
 from .periods import day_of
 from .records import number
-from .request import LONGEST_MS
+from .request import LEAST_FITTED_CEILING, LONGEST_MS
 from .violation import Violation
 
 _DAY_MS = 86_400_000
 _SETTLING_MS = 30_000  # How long before its deadline a gateway may give up on the end event.
+_STOPPING_MS = 30_000  # For a cancel to be seen, by a gateway whose reads may be throttled or slow.
 
 
 class Auditor:
@@ -76,7 +77,15 @@ class Auditor:
         if not ((code == "ledger_unavailable" and request.is_disturbed) or code in account.grounds(request)):
             self.fail("no false refusal", f"{request.account} got {code}; true were only {sorted(request.grounds)}")
 
-    def reached_provider(self, request, model):
+    def reached_counter(self, request, model, *, has_counted):
+        self.counts["shrunk.counted"] += has_counted
+        if has_counted:
+            request.counted.add(model)
+
+    def reached_provider(self, request, model, ceiling):
+        if request.cut_after_ms is not None:
+            self.fail("no cut call is free", f"{request.hold.id} went on to {model} after a cut")
+        request.model, request.sent_ceiling = model, ceiling
         self.counts["admitted"] += not request.calls
         request.calls += 1
         if request.was_revoked:
@@ -84,9 +93,35 @@ class Auditor:
         if request.is_free:
             return
         live = [hold for hold in request.holds if hold.end is None]
-        if not live or live[-1].nanos < request.hold_nanos([model]):
+        if not live or live[-1].nanos < request.cover_nanos(model, ceiling, model in request.counted):
             self.fail("no admission without cover", f"a request of {request.account} has no open hold for {model}")
         request.hold = live[-1]
+        if ceiling != request.ceiling:
+            self.counts["shrunk.fitted"] += 1
+            if not (request.may_be_fitted and LEAST_FITTED_CEILING <= ceiling < request.ceiling):
+                self.fail("no edit but a declared one", f"{request.hold.id} had its ceiling changed to {ceiling}")
+
+    def provider_ended(self, request):
+        self._require_stopped_in_time(request)
+        request.working_since_ms = None
+
+    def cut_off(self, request):
+        """The gateway has closed its connection to the provider."""
+        if request.working_since_ms is not None:
+            request.cut_after_ms = request.process.now_ms() - request.working_since_ms
+            self.provider_ended(request)
+
+    def cancelled(self, request):
+        request.cancelled_at = self.tick, self.now_ms()
+
+    def _require_stopped_in_time(self, request):
+        if request.cancelled_at and request.working_since_ms is not None:
+            tick, at_ms = request.cancelled_at
+            process = request.process
+            has_excuse = process.is_dead or process.frozen_until or process.met_outage_ms >= at_ms
+            is_late = self.now_ms() - at_ms > _STOPPING_MS
+            if is_late and not (has_excuse or self._accounts[request.account].was_damaged_since(tick)):
+                self.fail("a cancel stops its stream", f"{request.hold.id} ran on after its cancel")
 
     def logged(self, request):
         self.counts["logged_for_recovery"] += not request.is_logged
@@ -98,7 +133,7 @@ class Auditor:
     def answered(self, request):
         """The caller has its last frame."""
         hold = request.hold
-        if hold is None or (hold.charge if request.produced else hold.end):
+        if hold is None or (hold.charge if request.is_owed else hold.end):
             return
         waited_ms = request.process.now_ms() - request.began_ms
         if not (request.is_logged and waited_ms >= LONGEST_MS - _SETTLING_MS):
@@ -159,7 +194,7 @@ class Auditor:
     def close(self):
         """Once all is still."""
         for request in self._requests:
-            is_owed = request.produced and (request.is_complete or request.is_logged)
+            is_owed = request.is_owed and (request.is_complete or request.is_logged)
             if is_owed and not request.hold.charge:
                 self.fail("charged exactly once", f"{request.hold.id} was served and never charged")
         usage = defaultdict(Counter)

@@ -39,6 +39,7 @@ class Book:
         self.version = version
         self.status = text(terms, "status", "active")
         self.overdraft = nanos(terms, "overdraft_usd")
+        self.fits_output = "fit_output" in terms
         self.max_open_holds = number(terms, "max_open_holds", 500)
         before, self.gauges = self.gauges, {name: gauge for name, gauge in self.gauges.items() if name == "credit"}
         for limit in (member["M"] for member in terms.get("limits", {"L": ()})["L"]):

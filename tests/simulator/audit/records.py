@@ -24,13 +24,14 @@ def moment_ms(item, name):
 class End:
     """An end event or a late settlement."""
 
-    __slots__ = ("at_ms", "is_charge", "nanos", "row", "tick", "type", "was_admitted")
+    __slots__ = ("at_ms", "cut", "is_charge", "nanos", "row", "tick", "type", "was_admitted")
 
     def __init__(self, item, tick):
         self.tick = tick
         self.type = text(item, "type")
         self.at_ms = moment_ms(item, "at")
         self.nanos = nanos(item, "charge_usd")
+        self.cut = text(item, "cut")
         self.is_charge = self.type.startswith("generation.")
         self.was_admitted = text(item, "reason") != "not_admitted"
         self.row = (item["at"]["S"][:10], *(text(item, name) for name in ("account", "resource", "key_id", "model")))

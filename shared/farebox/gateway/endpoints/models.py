@@ -8,16 +8,18 @@ import msgspec
 
 from farebox.catalog import Model
 from farebox.catalog.schema import Parameter
-from farebox.gateway.admission import authenticate
+from farebox.gateway.admission import authenticate, fits_output
 from farebox.gateway.http.exchange import Exchange
-from farebox.gateway.plan import possible_rewrites
+from farebox.gateway.planning.edits import possible_rewrites
+from farebox.gateway.planning.plan import unreadable_key
+from farebox.gateway.planning.routes import allowed_members, resolve
 from farebox.gateway.refusals import Refusal
-from farebox.gateway.routes import allowed_members, resolve
 from farebox.gateway.services import Services
 from farebox.ledger.views import Json, plain
 from farebox.money import decimal_text
 from farebox.pricing import rates
 from farebox.pricing.bill import marked_up
+from farebox.providers.secrets import SecretUnreadable
 from farebox.wire.protocols import PROTOCOLS
 
 
@@ -38,8 +40,8 @@ async def list_models(services: Services, exchange: Exchange) -> None:
 
 
 async def show_model(services: Services, exchange: Exchange, name: str) -> None:
-    key = (await authenticate(services, exchange)).key
-    catalog = services.catalog
+    caller = await authenticate(services, exchange)
+    key, catalog = caller.key, services.catalog
     members = resolve(catalog, key, name) if allowed_members(catalog, key, name) else []
     ready = await _ready_providers(services, [model.entry.provider for model in members])
     members = [model for model in members if _is_callable(model, ready)]
@@ -48,7 +50,8 @@ async def show_model(services: Services, exchange: Exchange, name: str) -> None:
     route = catalog.aliases.get(name, name)
     entry = _profile(route, members, catalog.brand) if route in catalog.profiles else _entry(members[0])
     spoken = [(model, protocol) for model in members for protocol in PROTOCOLS if protocol.name in model.protocols]
-    rewrites = dict.fromkeys(name for model, protocol in spoken for name in possible_rewrites(model, protocol))
+    fits = fits_output(caller)
+    rewrites = dict.fromkeys(name for pair in spoken for name in possible_rewrites(*pair, fits_output=fits))
     common = [
         parameter
         for parameter in members[0].entry.parameters
@@ -58,7 +61,10 @@ async def show_model(services: Services, exchange: Exchange, name: str) -> None:
 
 
 async def _ready_providers(services: Services, providers: list[str]) -> set[str]:
-    keys = await asyncio.gather(*map(services.provider_keys.get, providers))
+    try:
+        keys = await asyncio.gather(*map(services.provider_keys.get, providers))
+    except SecretUnreadable as error:  # A list that left its models out would say that they do not exist.
+        raise unreadable_key(error) from None
     return {provider for provider, key in zip(providers, keys, strict=True) if key}
 
 
@@ -97,7 +103,7 @@ def _entry(model: Model) -> Json:
 
 
 def _pricing(model: Model) -> Json:
-    price = model.entry.price
+    price = model.price
     assert price
 
     def retail(amounts: dict[str, Decimal]) -> Json:

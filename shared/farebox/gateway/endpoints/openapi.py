@@ -54,6 +54,7 @@ def document(brand: str) -> Json:
     model = _object(id=_STRING, protocols={"type": "array", "items": _STRING}, pricing=_OPEN)
     funds = _object(balance_usd=_STRING, held_usd=_STRING, available_usd=_STRING, limits={"type": "array"})
     receipt = _object(id=_STRING, status=_STRING, model=_STRING, hold_usd=_STRING, charge_usd=_STRING)
+    stopping = _object(id=_STRING, status={"enum": ["stopping", "running", "ended"]})
     error = _object(message=_STRING, type=_STRING, param={"type": ["string", "null"]}, code={"enum": list(STATUSES)})
     upload = _read("Where to PUT a large body", _object(id=_STRING, url=_STRING, headers=_OPEN, expires_at=_STRING))
     size = _object(bytes={"type": "integer", "minimum": 1, "maximum": MAX_BODY_BYTES}) | {"required": ["bytes"]}
@@ -70,6 +71,7 @@ def document(brand: str) -> Json:
         ),
         "/v1/uploads": {"post": upload["get"] | {"requestBody": {"content": {"application/json": {"schema": size}}}}},
         "/v1/generations/{id}": _read("A receipt", receipt, by_id),
+        "/v1/generations/{id}/cancel": {"post": _read("Stop a running stream", stopping, by_id)["get"]},
     }
     return {
         "openapi": "3.1.0",

@@ -38,7 +38,7 @@ async def create_upload(services: Services, exchange: Exchange) -> None:
     try:
         await count_request(services.store, caller)
     except Shortfall as shortfall:
-        raise refusal_for(shortfall, None, services.store.now_ms()) from None
+        raise refusal_for(services, exchange, shortfall, None) from None
     except Stale:
         raise Busy("the account's terms have just changed") from None
     upload = await uploads.issue(services.store, caller.key.id, size)

@@ -20,7 +20,7 @@ from farebox.operations.catalog.check import differences, price_table
 from farebox.operations.catalog.file import CatalogFile
 from farebox.operations.catalog.listings import Listing, find_listing
 from farebox.operations.catalog.prices import list_price
-from farebox.operations.catalog.providers import KNOWN_PROVIDERS
+from farebox.operations.catalog.providers import KNOWN_PROVIDERS, ignored_ceilings
 
 _TOKEN_COUNT = re.compile(r"[1-9][0-9]{0,11}|[1-9][0-9]{0,2}([,_ ][0-9]{3}){1,3}")
 
@@ -131,6 +131,11 @@ def _description(model_id: str, listing: Listing, provider: Provider, price: Pri
     if generates:
         entry["max_output_tokens"] = choices.max_output_tokens or choices.token_count(
             f"the maximum output of {model_id} (priced as {listing.name})", "--max-output-tokens"
+        )
+        provider_name, _, upstream_model = model_id.partition("/")
+        ignored = [*provider.ignored_ceilings, *ignored_ceilings(provider_name, upstream_model)]
+        entry["ignored_ceilings"] = (
+            list(dict.fromkeys(ignored)) if set(ignored) - set(provider.ignored_ceilings) else None
         )
     entry["protocols"] = protocols if tuple(protocols) != provider.protocols else None
     entry["status"] = "deprecated" if listing.model.deprecated else None

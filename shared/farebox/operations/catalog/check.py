@@ -1,5 +1,6 @@
 """What a valid catalog holds, what in it will surprise, and how its prices differ from genai-prices."""
 
+import json
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -10,6 +11,7 @@ from farebox.catalog.diagnostics import suggestion
 from farebox.catalog.schema import Price
 from farebox.errors import Invalid, NotFound
 from farebox.money import decimal_text
+from farebox.operations.catalog.providers import ignored_ceilings
 from farebox.pricing import rates
 
 if TYPE_CHECKING:
@@ -64,6 +66,9 @@ def _model_warnings(model: Model) -> list[str]:
         found.append("no max_output_tokens, so a call that sets no output ceiling is refused")
     if model.markup_percent < 0:
         found.append("markup_percent is negative, so calls are sold below cost")
+    ignored = ignored_ceilings(model.entry.provider, model.entry.upstream_model)
+    if model.protocols != ("embeddings",) and not set(ignored) <= set(model.ignored_ceilings):
+        found.append(f"its output can pass the ceiling that is held for; set ignored_ceilings = {json.dumps(ignored)}")
     price = model.entry.price
     if price is None:
         return [*found, "no price, so every call is refused"]

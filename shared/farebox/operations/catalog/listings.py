@@ -13,6 +13,9 @@ from farebox.catalog.schema import Provider
 from farebox.errors import NotFound
 from farebox.operations.catalog.providers import KNOWN_PROVIDERS
 
+# OpenAI's SDK says that these closed in 2026, though genai-prices lists them still.
+CLOSED_IMAGE_MODELS = ("gpt-image-1", "gpt-image-1-mini", "gpt-image-1.5", "chatgpt-image-latest")
+
 _BY_ID = {price_list.id: price_list for price_list in price_lists}
 _SNAPSHOT_DATE = re.compile(r"-20\d\d(-?)(0[1-9]|1[0-2])\1(0[1-9]|[12]\d|3[01])$")
 
@@ -55,10 +58,14 @@ def other_hosts(listing: Listing) -> list[Listing]:
 
 def image_tool_models(listing: Listing) -> list[source.ModelInfo]:
     """What the Responses `image_generation` tool may draw with. Only OpenAI's models have it, whoever hosts them."""
-    openai = _BY_ID["openai"]
-    if all(host.price_list is not openai for host in (listing, *other_hosts(listing))):
+    if not is_made_by(listing, "openai"):
         return []
-    return [model for model in openai.models if "gpt-image" in model.id and not model.deprecated]
+    listed = [model for model in _BY_ID["openai"].models if "gpt-image" in model.id]
+    return [model for model in listed if not model.deprecated and model.id not in CLOSED_IMAGE_MODELS]
+
+
+def is_made_by(listing: Listing, maker: str) -> bool:
+    return any(host.price_list.id == maker for host in (listing, *other_hosts(listing)))
 
 
 def _price_list(provider_name: str, base_url: str) -> source.Provider | None:

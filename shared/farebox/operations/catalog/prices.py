@@ -13,6 +13,7 @@ from farebox.catalog.load import MAX_DECIMALS
 from farebox.catalog.schema import LongContext, Price, Provider
 from farebox.errors import Invalid
 from farebox.money import EXACT
+from farebox.operations.catalog.corrections import corrected
 from farebox.operations.catalog.listings import Listing, image_tool_models, other_hosts
 from farebox.pricing import rates
 
@@ -37,9 +38,10 @@ _COUNTED_AS = {
     "output_reasoning_mtok": "output",
     "output_citation_mtok": "output",
 }
-# The image tool has one count each way, of text and image together.
+# The image tool's output is one count, of text and image together.
 _IMAGE_TOOL_UNITS = {
     "image_input": ("input_mtok", "input_image_mtok"),
+    "image_text_input": ("input_mtok",),
     "image_output": ("output_mtok", "output_image_mtok"),
 }
 _TIER_FIELDS = ("service_tier", "speed", "inference_geo")
@@ -79,7 +81,7 @@ def list_price(listing: Listing, provider: Provider, today: date, protocols: Seq
     if changes_on:
         notes.append(f"a listed price changes on {changes_on}; reprice the model then")
     price = msgspec.structs.replace(price, fees=fees, multipliers=multipliers, as_of=today)
-    return ListPrice(price, notes, changes_on)
+    return ListPrice(corrected(price, listing, notes), notes, changes_on)
 
 
 def _token_price(sheets: _Sheets, notes: list[str]) -> Price:

@@ -1,6 +1,9 @@
 """The providers whose table `catalog add` can write."""
 
+from decimal import Decimal
 from typing import Any, NamedTuple
+
+from farebox.wire.protocols import CeilingField
 
 
 class KnownProvider(NamedTuple):
@@ -19,17 +22,21 @@ def _speaks(*protocols: str, **settings: Any) -> dict[str, Any]:
 
 KNOWN_PROVIDERS = {
     "openai": KnownProvider(
-        "openai", "https://api.openai.com/v1", _speaks("chat", "responses", "embeddings", ask_for_stream_usage=True)
+        "openai",
+        "https://api.openai.com/v1",
+        _speaks("chat", "responses", "embeddings", ask_for_stream_usage=True, counts_tokens=True, stops_on_close=True),
     ),
     "anthropic": KnownProvider(
         "anthropic",
         "https://api.anthropic.com/v1",
-        _speaks("messages", auth_header="x-api-key", requires_max_tokens=True),
+        _speaks("messages", auth_header="x-api-key", requires_max_tokens=True, counts_tokens=True),
     ),
     "azure": KnownProvider(
         "azure",
         "https://RESOURCE.openai.azure.com/openai/v1",
-        _speaks("chat", "responses", "embeddings", auth_header="api-key", ask_for_stream_usage=True),
+        _speaks(
+            "chat", "responses", "embeddings", auth_header="api-key", ask_for_stream_usage=True, stops_on_close=True
+        ),
     ),
     "bedrock": KnownProvider(
         "aws",
@@ -50,10 +57,13 @@ KNOWN_PROVIDERS = {
     "openrouter": KnownProvider(
         "openrouter",
         "https://openrouter.ai/api/v1",
-        _speaks("chat", "responses", "messages", "embeddings", ask_for_stream_usage=False, billing="reported"),
+        _speaks("chat", "responses", "messages", "embeddings", ask_for_stream_usage=False, billing="reported")
+        | {"surcharge_percent": Decimal("5.5")},  # Its fee on buying credit.
     ),
     # Reports differ on whether DeepSeek streams usage unasked, and it takes the flag.
-    "deepseek": KnownProvider("deepseek", "https://api.deepseek.com/v1", _speaks("chat", ask_for_stream_usage=True)),
+    "deepseek": KnownProvider(
+        "deepseek", "https://api.deepseek.com/v1", _speaks("chat", ask_for_stream_usage=True, stops_on_close=True)
+    ),
     "groq": KnownProvider(
         "groq", "https://api.groq.com/openai/v1", _speaks("chat", "responses", ask_for_stream_usage=False)
     ),
@@ -61,5 +71,19 @@ KNOWN_PROVIDERS = {
     "mistral": KnownProvider(
         "mistral", "https://api.mistral.ai/v1", _speaks("chat", "embeddings", ask_for_stream_usage=False)
     ),
-    "xai": KnownProvider("x-ai", "https://api.x.ai/v1", _speaks("chat", "responses", ask_for_stream_usage=True)),
+    "xai": KnownProvider(
+        "x-ai", "https://api.x.ai/v1", _speaks("chat", "responses", ask_for_stream_usage=True, stops_on_close=True)
+    ),
 }
+
+_EVERY_CEILING: list[CeilingField] = ["max_tokens", "max_completion_tokens", "max_output_tokens"]
+# xAI's ceilings leave out reasoning. The others have only `max_tokens` on Chat.
+_IGNORED_BY_HOST: dict[str, list[CeilingField]] = {
+    "xai": _EVERY_CEILING,
+    **{name: ["max_completion_tokens"] for name in ("ollama", "deepseek", "mistral")},
+}
+
+
+def ignored_ceilings(provider_name: str, upstream_model: str) -> list[CeilingField]:
+    """The ceiling fields that are known not to bound this model's output."""
+    return _EVERY_CEILING if upstream_model.startswith("x-ai/") else _IGNORED_BY_HOST.get(provider_name, [])

@@ -1,21 +1,32 @@
 """From the name in a request to the catalog models that may serve it."""
 
+import re
+
 from farebox.catalog import Catalog, Model
 from farebox.catalog.schema import MODEL_ID
 from farebox.gateway.refusals import Refusal
 from farebox.ledger.rules.keys import Key
+from farebox.wire.members import TOO_LARGE
 
 _SEE_LIST = "GET /v1/models lists what this key can call."
 _MAX_SUGGESTIONS = 5
+_WINDOW_HINT = re.compile(r"\[\d{1,4}[km]\]\Z", re.IGNORECASE)  # Claude Code's note to itself, such as [1m].
 
 
-def resolve(catalog: Catalog, key: Key, name: object) -> list[Model]:
-    """The live models that `name` leads to for this key, in the order to try them."""
-    if name is None or name == "" or (name is not ... and not isinstance(name, str)):
+def requested_route(name: object) -> str:
+    """From the value of `model`."""
+    if name is None or name == "" or (name is not TOO_LARGE and not isinstance(name, str)):
         raise Refusal(None, f"`model` must be a model id, as a string. {_SEE_LIST}", "model")
+    if isinstance(name, str) and name.endswith("]"):
+        name = _WINDOW_HINT.sub("", name)
     if not isinstance(name, str) or not MODEL_ID.fullmatch(name):
         shape = "`provider/name`, in at most 128 ASCII letters, digits and . _ : / @ -"
         raise Refusal(None, f"`model` must look like {shape}. {_SEE_LIST}", "model")
+    return name
+
+
+def resolve(catalog: Catalog, key: Key, name: str) -> list[Model]:
+    """The live models that `name` leads to for this key, in the order to try them."""
     if name not in catalog.aliases and name.find("/") < 1:
         raise Refusal("model_id_not_pinned", f"`{name}` names no provider. {_suggestion(catalog, key, name)}", "model")
 

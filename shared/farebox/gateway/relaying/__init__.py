@@ -1,0 +1,1 @@
+"""An admitted request: calling its providers, passing the answer on, and ending with its charge."""

@@ -1,0 +1,142 @@
+"""Sending the body to each of a route's models in turn, until one answers or none is left."""
+
+from contextlib import suppress
+
+from farebox.gateway.refusals import Refusal
+from farebox.gateway.relaying.generation import Cut, Generation
+from farebox.gateway.relaying.stream import Stream, is_stream
+from farebox.gateway.relaying.whole import MAX_REPLY_BYTES, TOO_LARGE, charge_headers, relay_whole
+from farebox.gateway.running import CutReason
+from farebox.gateway.upstream import TooLarge, read_whole, send_body
+from farebox.providers.client import Answer, ConnectionLost
+from farebox.providers.secrets import SecretUnreadable
+from farebox.telemetry import Metric, log
+from farebox.wire.errors import is_operators_trouble
+
+_CHARGED = "The provider's work until then is charged as an estimate."
+_NEEDS_OPERATOR = "The provider refused this gateway's own account. Tell the operator; nothing was charged."
+_UNREACHABLE = "The connection to the provider failed. Nothing was charged; try again."
+
+
+class _Failed(Exception):
+    """The provider's own failure. `refusal` is what the caller gets if there is no other model to try."""
+
+    def __init__(self, outcome: str, refusal: Refusal | None = None) -> None:
+        self.outcome = outcome
+        self.refusal = refusal
+
+
+async def forward(generation: Generation) -> None:
+    """Whatever happens, the generation has its end event by the time that this returns."""
+    services, exchange = generation.services, generation.exchange
+    if generation.hold:
+        exchange.response_headers.append(services.header("generation-id", generation.hold.generation_id))
+    services.running.add(exchange.request_id, generation.cut)
+    try:
+        await _try_each_model(generation)
+    except Cut as cut:
+        # The provider may be at work still, so no other is tried.
+        refusal = _refusal_for_cut(cut.reason, is_charged=generation.call.may_be_working)
+        await generation.end_cut(cut.reason, str(refusal.code))
+        await _refuse(generation, refusal)
+    finally:
+        services.running.remove(exchange.request_id)
+        if not generation.has_ended:
+            await generation.end_cut("error", "internal_error")
+
+
+async def _try_each_model(generation: Generation) -> None:
+    for next_candidate in [*generation.plan.candidates[1:], None]:
+        try:
+            await _try(generation)
+            return
+        except _Failed as failure:
+            generation.note_provider_failure()
+            if next_candidate:
+                generation.move_on(next_candidate, failure.outcome)
+            elif failure.refusal:
+                await generation.end(generation.call.usage(is_broken=True), failure.outcome)
+                await _refuse(generation, failure.refusal)
+
+
+async def _try(generation: Generation) -> None:
+    """Relays this model's answer, or raises before the caller has had a byte of it."""
+    call = generation.call
+    stream = None
+    try:
+        async with generation.waiting_for_provider():
+            answer = await _send(generation)
+            if call.was_accepted and is_stream(generation, answer):
+                stream = Stream(generation, answer)
+                if not call.is_last and await stream.fails_at_once():
+                    raise _Failed("provider_error")
+            else:
+                content = await _read(generation, answer)
+        await (stream.relay() if stream else relay_whole(generation, answer, content))
+    except ConnectionLost as error:
+        if call.may_be_working and error.may_have_arrived:
+            generation.metrics[Metric.UNBILLED_CALLS] = 1
+        generation.exchange.log_fields["cause"] = str(error)
+        raise _Failed("provider_unreachable", Refusal("provider_unreachable", _UNREACHABLE)) from None
+    finally:
+        call.close()
+
+
+async def _send(generation: Generation) -> Answer:
+    call = generation.call
+    call.note_sent()
+    call.answer = await send_body(generation.services, generation.exchange, generation.plan, call.candidate)
+    if call.answer.status == 401 and await _has_rotated(generation):  # It did no work, so this is no repeat.
+        call.close()
+        call.answer = None
+        call.answer = await send_body(generation.services, generation.exchange, generation.plan, call.candidate)
+    return call.answer
+
+
+async def _read(generation: Generation, answer: Answer) -> bytes:
+    """The content for the caller, unless it is a failure that the caller is not to see."""
+    call = generation.call
+    try:
+        content = await read_whole(answer, generation.exchange.memory, MAX_REPLY_BYTES)
+    except TooLarge as error:
+        call.reply.output.add_unread(error.size)
+        raise Cut("size") from None
+    reply = call.reply
+    renamed = reply.read_whole(content)
+    has_no_answer = not call.was_accepted or (reply.failed and not reply.has_output)
+    if has_no_answer and is_operators_trouble(answer.status, reply.error):
+        details = {"provider": call.candidate.model.entry.provider, "status": answer.status}
+        log.error("a provider refused our key or our account's credit", extra=details)
+        raise _Failed("provider_auth_failed", Refusal("provider_auth_failed", _NEEDS_OPERATOR))
+    if not call.is_last:
+        if answer.status in (408, 429) or answer.status >= 500:
+            raise _Failed(f"status_{answer.status}")
+        if call.was_accepted and (has_no_answer or not (reply.has_spoken or reply.has_output)):
+            raise _Failed("provider_error")
+    return renamed if call.was_accepted else content
+
+
+async def _has_rotated(generation: Generation) -> bool:
+    candidate = generation.call.candidate
+    with suppress(SecretUnreadable):
+        auth = await generation.services.provider_keys.auth(candidate.model.entry.provider, reread=True)
+        if auth and auth != candidate.auth:
+            candidate.auth = auth
+            return True
+    return False
+
+
+def _refusal_for_cut(reason: CutReason, *, is_charged: bool) -> Refusal:
+    charged = _CHARGED if is_charged else "Nothing was charged."
+    if reason == "size":
+        message = f"The provider's reply is {TOO_LARGE}. {charged} Ask for less, or stream it."
+        return Refusal("upstream_response_too_large", message, final=True)
+    if reason == "shutdown":
+        return Refusal("gateway_stopped", f"The gateway is shutting down. {charged} Send the request again.")
+    message = f"The provider did not answer in time. {charged} Stream long replies, or ask for less."
+    return Refusal("provider_timeout", message, final=True)
+
+
+async def _refuse(generation: Generation, refusal: Refusal) -> None:
+    refusal.headers += charge_headers(generation)
+    await generation.exchange.refuse(refusal)
