@@ -1,5 +1,6 @@
 """`ledger show`, `ledger recover` and `explain`."""
 
+import asyncio
 import csv
 import gzip
 import io
@@ -8,17 +9,19 @@ import random
 import signal
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from unittest import mock
 
 import boto3
 import msgspec
 import pytest
 
 from farebox.ledger import settlement
-from farebox.ledger.ending import UNRECORDED, expire
+from farebox.ledger.ending import UNRECORDED, expire, record_end_by
 from farebox.ledger.views import receipt_view
 from farebox.operations import credit
 from farebox.operations.browse import Filter, read_events
 from farebox.operations.follow import Follower
+from farebox.telemetry import log
 from tests.support.books import HOLD_NANOS, open_books
 from tests.support.cli import run_cli
 from tests.support.processes import FAREBOX, Process
@@ -166,6 +169,15 @@ def test_recover_reads_a_log_however_it_was_exported(books, tmp_path):
         (tmp_path / "log").write_bytes(export(logged(books.settlement(books.hold(key)))).encode())
         assert run_cli("ledger", "recover", tmp_path / "log", "--json").json["recovered"] == 1, name
     assert run_cli("usage", "Zoë", "--json").json["total"]["requests"] == len(EXPORTS)
+
+
+def test_a_charge_whose_write_is_cancelled_is_logged_and_can_be_recovered(books, tmp_path):
+    event = books.settlement(books.hold(books.open("acme")))
+    books.before_call = lambda operation, request: asyncio.Event().wait()
+    with mock.patch.object(log, "error") as error, pytest.raises(TimeoutError):
+        books.run(lambda store: asyncio.wait_for(record_end_by(store, event, store.now_ms() + 60_000), 0.05))
+    (tmp_path / "log").write_text(json.dumps(error.call_args.kwargs["extra"]))
+    assert run_cli("ledger", "recover", tmp_path / "log", "--json").json["recovered"] == 1
 
 
 def test_recover_names_the_cause_when_it_finds_nothing(books, tmp_path):

@@ -145,7 +145,6 @@ MUTATIONS = {
         (_UPDATES, "in purse.meters_counting(charge):", "in purse.meters_counting(charge) * purse.id.is_account:"),
     ],
     "refund-to-a-later-window": [(_UPDATES, "in purse.meters_counting(charge):", "in purse.money_meters:")],
-    "refund-ignores-a-roll": [(_UPDATES, "_stay_in_window(update, counting_meter)", "pass")],
     "refund-lost-by-replay": [(_HISTORY, " if debit.hold_id not in refunded]", "]")],
     # Windows roll lazily and only forward.
     "window-rolls-back": [

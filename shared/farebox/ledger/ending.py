@@ -4,6 +4,9 @@ It has one end slot, and the first writer wins: its gateway with a settlement or
 expiry. A settlement that loses to an expiry is written beside it, as a late one, so that the charge is still made.
 """
 
+import asyncio
+from itertools import count
+
 import msgspec
 
 from farebox.dynamo.protocol import TableError
@@ -51,20 +54,36 @@ async def record_end(store: Store, event: Event) -> bool:
 
 async def record_end_by(store: Store, event: Event, deadline_ms: int) -> None:
     """Keep trying until the deadline. The event is logged whole, so that even then the charge is not lost."""
-    attempt = 0
-    while True:
+    try:
+        await _keep_trying(store, event, deadline_ms)
+    except (TableError, FareboxError) as error:
+        _log_given_up(event, str(error))
+    except asyncio.CancelledError:
+        _log_given_up(event, "the gateway stopped first")
+        raise
+
+
+async def _keep_trying(store: Store, event: Event, deadline_ms: int) -> None:
+    for attempt in count(1):
         try:
             await record_end(store, event)
             return
         except (TableError, FareboxError) as error:
-            details = {UNRECORDED: msgspec.to_builtins(event), "cause": str(error)}
             if store.now_ms() >= deadline_ms:
-                log.error("an end event was not recorded", extra=details | measured({Metric.UNRECORDED_EVENTS: 1}))
-                return
-            if attempt == 0:  # The process may not live until the deadline.
-                log.warning("an end event is not recorded yet", extra=details)
-        attempt += 1
+                raise
+            if attempt == 1:  # The process may not live until the deadline.
+                log.warning("an end event is not recorded yet", extra=_recoverable(event, str(error)))
         await store.back_off(attempt)
+
+
+def _log_given_up(event: Event, cause: str) -> None:
+    log.error(
+        "an end event was not recorded", extra=_recoverable(event, cause) | measured({Metric.UNRECORDED_EVENTS: 1})
+    )
+
+
+def _recoverable(event: Event, cause: str) -> dict[str, object]:
+    return {UNRECORDED: msgspec.to_builtins(event), "cause": cause}
 
 
 def is_overdue(store: Store, hold_id: str) -> bool:

@@ -132,9 +132,9 @@ def add_amount(update: Update, meter: Meter, nanos: int) -> None:
 
 def add_refund(update: Update, purse: Purse, charge: Charge) -> None:
     """Undo a charge that the purse has taken. A meter that has moved on to another window gets nothing."""
-    for counting_meter in purse.meters_counting(charge):
-        _stay_in_window(update, counting_meter)
-        add_amount(update, counting_meter, charge.charge_nanos)
+    for meter in purse.meters_counting(charge):
+        _stay_in_window(update, meter)
+        add_amount(update, meter, charge.charge_nanos)
 
 
 def add_terms(update: Update, purse: Purse, terms: Terms, version: int) -> None:
