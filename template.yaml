@@ -204,13 +204,26 @@ Resources:
       NotificationConfiguration:
         EventBridgeConfiguration: {EventBridgeEnabled: true}
 
-  FailedBatchRule:  # It has no target: the alarm watches how often it matches, a metric that costs nothing.
+  FailedBatchRule:  # The alarm watches how often it runs, a metric that costs nothing.
     Type: AWS::Events::Rule
     Properties:
       EventPattern:
         source: [aws.s3]
         detail-type: [Object Created]
         detail: {bucket: {name: [!Ref FailedBatchBucket]}}
+      Targets: [{Id: unheard, Arn: !Ref FailedBatchTopic}]
+
+  FailedBatchTopic:  # It has no subscriber. It is here so that the rule has something to run.
+    Type: AWS::SNS::Topic
+
+  FailedBatchTopicPolicy:
+    Type: AWS::SNS::TopicPolicy
+    Properties:
+      Topics: [!Ref FailedBatchTopic]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: events.amazonaws.com}, Action: sns:Publish, Resource: !Ref FailedBatchTopic}
 
   FailedBatchBucketPolicy:
     Type: AWS::S3::BucketPolicy

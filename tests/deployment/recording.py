@@ -21,13 +21,14 @@ _S3_ACTIONS = {"GET": "s3:GetObject", "PUT": "s3:PutObject", "DELETE": "s3:Delet
 
 
 class RecordingCloud(Cloud):
-    """`calls[key_id]` is a set of (action, resource).
+    """`calls[key_id]` is a set of (action, resource), and `batch_written[key_id]` of State's partition keys.
 
     While `is_ledger_down`, a single put to the Ledger fails. The next `collisions` transactions lose a race.
     """
 
     def __init__(self):
         self.calls = defaultdict(set)
+        self.batch_written = defaultdict(set)
         self.is_ledger_down = False
         self.collisions = 0
         super().__init__()
@@ -43,6 +44,10 @@ class RecordingCloud(Cloud):
                 (f"{service}:{action}", f"arn:aws:{service}:{REGION}:{ACCOUNT}:{resource}")
                 for action, resource in _needs(operation, json.loads(await request.read()))
             }
+            if operation == "BatchWriteItem":
+                writes = json.loads(await request.read())["RequestItems"].get("StateTable", ())
+                items = [part.get("Item") or part["Key"] for write in writes for part in write.values()]
+                self.batch_written[key_id] |= {item["pk"]["S"] for item in items}
             if self.is_ledger_down and operation == "PutItem" and any("LedgerTable" in arn for _, arn in needs):
                 return web.json_response({"__type": "ThrottlingException"}, status=400)
             if self.collisions and operation == "TransactWriteItems":

@@ -48,6 +48,7 @@ def test_a_freeze_loses_no_charge_and_a_thaw_survives_dead_connections(deployed,
         deployed.to_provider.cut()
         assert deployed.gateway.call(PATH, body, key=account.key).status == 200
         assert deployed.to_cloud.resets > resets
+        assert not deployed.to_provider.resets  # A body must never be sent twice, so no connection is kept.
         assert len(deployed.provider.requests) == requests + 1
         assert charges(account) == [str(STANDARD_CHARGE_USD)] * count
     assert account.balance()["available_usd"] == 10 - 5 * STANDARD_CHARGE_USD

@@ -83,12 +83,14 @@ def test_a_failing_record_is_retried_alone_and_then_kept(stack):
         assert mapping["DestinationConfig"]["OnFailure"] == {"Destination": "arn:aws:s3:::FailedBatchBucket"}
 
 
-def test_failed_batches_raise_one_alarm_and_send_no_message_each(stack):
+def test_failed_batches_raise_one_alarm_and_send_no_message_each(template, stack):
     assert stack["FailedBatchBucket"]["NotificationConfiguration"] == {
         "EventBridgeConfiguration": {"EventBridgeEnabled": True}
     }
     rule = stack["FailedBatchRule"]
-    assert "Targets" not in rule
+    assert [target["Arn"] for target in rule["Targets"]] == ["FailedBatchTopic"]
+    subscriptions = Stack(template, AlarmEmail="on-call@example.com").of_type("SNS::Subscription").values()
+    assert [subscription["TopicArn"] for subscription in subscriptions] == ["AlarmTopic"]
     assert rule["EventPattern"]["detail"] == {"bucket": {"name": ["FailedBatchBucket"]}}
     assert rule["EventPattern"]["detail-type"] == ["Object Created"]  # A replay deletes them, and must not ring it.
     assert stack["FailedBatchesAlarm"]["Dimensions"] == [{"Name": "RuleName", "Value": "FailedBatchRule"}]

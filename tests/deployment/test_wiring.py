@@ -2,6 +2,7 @@
 
 import json
 import re
+from fnmatch import fnmatchcase
 
 import pytest
 
@@ -40,6 +41,16 @@ def test_a_role_allows_every_call_of_its_function_and_nothing_unused(worked, fun
     denied = {each for each in calls if not stack.allowing(function, *each)}
     unused = stack.grants(function) - {grant for each in calls for grant in stack.allowing(function, *each)}
     assert not (denied or unused), f"denied: {denied}; never used: {unused}"
+
+
+def test_the_gateways_batch_writes_meet_their_condition_which_no_purse_does(worked):
+    (policy,) = worked.stack["GatewayRole"]["Policies"]
+    (grant,) = [each for each in policy["PolicyDocument"]["Statement"] if "dynamodb:BatchWriteItem" in each["Action"]]
+    patterns = grant["Condition"]["ForAllValues:StringLike"]["dynamodb:LeadingKeys"]
+    written = worked.cloud.batch_written["GatewayFunction"]
+    tried = written | {"account#acme", "key#a"}
+    assert written
+    assert {key for key in tried if any(fnmatchcase(key, pattern) for pattern in patterns)} == written
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)

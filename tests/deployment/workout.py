@@ -15,7 +15,7 @@ from tests.deployment.deployed import VAULT_MODEL
 from tests.support.catalog import MODEL
 from tests.support.function_url import url_event
 from tests.support.http import call
-from tests.support.provider import RESET, Gate, Reply, frame, standard_answer
+from tests.support.provider import RESET, Gate, Reply, Stall, frame, standard_answer
 
 CHAT = {"model": MODEL, "max_tokens": 50, "messages": [{"role": "user", "content": "Hello"}]}
 PATH = "/v1/chat/completions"
@@ -25,7 +25,8 @@ _HOUR_MS = 3_600_000
 
 def work_out(deployed):
     account = deployed.account()
-    for step in (_serve, _fail, _catch_up, _upload, _settle_late, _lose_the_ledger, _abandon, _administer, _tamper):
+    requests = (_serve, _fail, _misreport, _keep_provider_ids, _catch_up, _upload, _settle_late, _lose_the_ledger)
+    for step in (*requests, _abandon, _administer, _tamper):
         step(deployed, account)
         deployed.pump.drain()
     assert not deployed.pump.failed
@@ -61,6 +62,19 @@ def _fail(deployed, account):
     _chat(deployed, "fb_unknown", 401)
     broken_adapter = {"x-amzn-lambda-context": "{}"}
     assert deployed.gateway.call(PATH, CHAT, key=account.key, headers=broken_adapter).status == 500
+
+
+def _misreport(deployed, account):
+    """One reply says that it used nothing, and one is cut by the deadline before it says anything."""
+    first, *_ = standard_answer().frames("chat", {})
+    deployed.provider.script(lambda request: Reply.standard(request, 0, 0), Reply.sse(first, Stall()))
+    _chat(deployed, account.key)
+    assert deployed.gateway.call(PATH, CHAT | {"stream": True}, key=account.key, seconds_left=2).status == 200
+
+
+def _keep_provider_ids(deployed, account):
+    body = {"model": MODEL, "input": "Hello", "max_output_tokens": 50}
+    assert deployed.gateway.call("/v1/responses", body, key=account.key).status == 200
 
 
 def _catch_up(deployed, account):
