@@ -79,8 +79,10 @@ async def _cover(services: Services, exchange: Exchange, caller: Caller, plan: P
     if not protocol.billed:
         await count_request(services.store, caller)
         return None
-    details = {"model": plan.candidates[0].model.id, "protocol": protocol.name, "request_id": exchange.request_id}
-    return await place_hold(services.store, caller, plan.hold_nanos, **details)
+    model, request_id = plan.candidates[0].model.id, exchange.request_id
+    return await place_hold(
+        services.store, caller, plan.hold_nanos, model=model, protocol=protocol.name, request_id=request_id
+    )
 
 
 async def _after_shrinking(

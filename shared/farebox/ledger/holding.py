@@ -65,7 +65,16 @@ class _Taken(NamedTuple):
     window_ms: int  # The start of the latest window that it was counted in.
 
 
-async def place_hold(store: Store, caller: Caller, nanos: int, *, model: str, protocol: str, request_id: str) -> Hold:
+async def place_hold(
+    store: Store,
+    caller: Caller,
+    nanos: int,
+    *,
+    model: str,
+    protocol: str,
+    request_id: str,
+    tags: dict[str, str] | None = None,
+) -> Hold:
     """Raises Shortfall, Stale, or an error of the table's. Whatever was taken by then has been given back."""
     for attempt in range(_MAX_IDS):
         hold_id = store.new_id()
@@ -77,6 +86,7 @@ async def place_hold(store: Store, caller: Caller, nanos: int, *, model: str, pr
             request_id=request_id,
             model=model,
             protocol=protocol,
+            tags=tags or {},
             hold_usd=to_usd(nanos),
         )
         if hold := await _hold_in_each(store, caller.purses, placed):

@@ -204,6 +204,7 @@ class GenerationEvent(LedgerItem, frozen=True, kw_only=True):
     request_id: str | None = None
     model: str | None = None
     protocol: str | None = None
+    tags: dict[str, str] = {}
     purses: dict[Scope, Stamp] = {}
 
     @property
@@ -256,6 +257,7 @@ class Charge(Outcome, frozen=True, kw_only=True):
     cost_usd: Decimal
     estimated: bool
     bill: Bill
+    provider: str | None = None
 
     @property
     def charge_nanos(self) -> int:

@@ -36,6 +36,8 @@ class Terms(msgspec.Struct, frozen=True, omit_defaults=True):
     max_open_holds: int = MAX_OPEN_HOLDS
     low_balance_usd: Decimal | None = None  # Falling below it is announced.
     fit_output: bool = False  # Lower a request's output ceiling to the money left, rather than refuse it.
+    markup_percent: Decimal | None = None  # An account's, in place of the catalog's.
+    models: tuple[str, ...] | None = None  # An account's patterns, which bound all of its keys.
 
     @property
     def restricts(self) -> bool:
