@@ -1,6 +1,8 @@
 """The client against servers that misbehave, byte by byte."""
 
 import asyncio
+import socket
+import time
 import zlib
 from contextlib import asynccontextmanager, suppress
 from functools import wraps
@@ -25,7 +27,7 @@ def on_a_loop(test):
 
 
 @asynccontextmanager
-async def calling(answer, silence_seconds=10, reuses_connections=True):
+async def calling(answer, silence_seconds=10, reuses_connections=True, address="127.0.0.1", host=None):
     """Gives `post()`, and the list of the connections on which requests came. `answer(reader, writer)` replies."""
     arrivals, writers = [], []
 
@@ -37,8 +39,8 @@ async def calling(answer, silence_seconds=10, reuses_connections=True):
                 await answer(reader, writer)
         writer.close()
 
-    server = await asyncio.start_server(serve, "127.0.0.1", 0)
-    url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
+    server = await asyncio.start_server(serve, address, 0)
+    url = f"http://{host or address}:{server.sockets[0].getsockname()[1]}/v1"
     async with open_upstream(silence_seconds, reuses_connections=reuses_connections) as upstream:
         yield lambda *more, headers=(): upstream.post(url, list(headers), [b"{", b"}", *more]), arrivals
     server.close()
@@ -174,6 +176,46 @@ async def test_no_connection_means_that_nothing_arrived():
 async def test_a_body_may_end_with_its_connection():
     async with calling(saying(b"HTTP/1.0 200 OK\r\n\r\nok", then_closes=True)) as (post, _):
         assert await read_all(await post()) == b"ok"
+
+
+@pytest.mark.parametrize(
+    "said",
+    [OK[:-1], STREAM[:-2] + b"content-length: 2\r\n\r\nok", GZIP_STREAM + chunk(b"not gzip") + chunk(b"")],
+    ids=["short", "two lengths", "not as encoded"],
+)
+@on_a_loop
+async def test_a_damaged_body_never_passes_for_a_whole_one(said):
+    async with calling(saying(said, then_closes=True)) as (post, _):
+        with pytest.raises(ConnectionLost):
+            await read_all(await post())
+
+
+def test_a_server_may_have_an_ipv6_address():
+    async def call():
+        async with calling(saying(OK), address="::1", host="[::1]") as (post, _):
+            return await read_all(await post())
+
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6")
+    assert uvloop.run(call()) == b"ok"
+
+
+def test_a_burst_shares_one_slow_look_up_and_passes_over_a_dead_address(monkeypatch):
+    names, dead_port = [], free_port()
+
+    def look_up(name, port, *options):
+        names.append(name)
+        time.sleep(0.3)
+        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", each)) for each in (dead_port, port)]
+
+    async def burst():
+        async with calling(saying(OK), host="models.invalid") as (post, _):
+            monkeypatch.setattr(socket, "getaddrinfo", look_up)
+            return [await read_all(answer) for answer in await asyncio.gather(*(post() for _ in range(20)))]
+
+    assert (asyncio.run(burst()), names) == ([b"ok"] * 20, ["models.invalid"])
 
 
 @on_a_loop

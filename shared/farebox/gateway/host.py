@@ -8,7 +8,7 @@ from farebox.errors import Invalid
 from farebox.gateway.http.cors import Cors
 from farebox.ledger.rules.clock import LONGEST_REQUEST_MS
 
-_LEAST_MEMORY_MB = 256  # With less, one request with the largest body and reply might never fit.
+_LEAST_MEMORY_MB = 256  # With less, the largest body might never fit, as it is inflated beside its compressed form.
 
 
 @dataclass(frozen=True)

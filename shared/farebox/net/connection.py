@@ -10,7 +10,7 @@ Headers = list[tuple[bytes, bytes]]
 Piece = bytes | bytearray | memoryview
 
 _WRITE_BYTES = 1 << 18
-_UNREAD_BYTES = 1 << 18
+_UNREAD_BYTES = 1 << 16
 _MAX_HEAD_BYTES = 1 << 18
 
 

@@ -1,12 +1,15 @@
 """Whatever a caller sends or leaves unsent, it gets a quick answer or a bounded wait."""
 
 import json
+import random
 import select
 import shutil
+import socket
 import subprocess
 import sys
 import time
 from contextlib import suppress
+from itertools import pairwise
 
 import pytest
 
@@ -167,6 +170,21 @@ def test_pipelined_requests_are_answered_in_order_up_to_a_limit(gateway, dial, a
     assert (answers.count(b"HTTP/1.1 200"), answers.count(b"HTTP/1.1 400")) == (16, 1)
 
 
+def test_requests_are_read_the_same_wherever_they_are_cut(gateway, provider, dial, account):
+    content, chance = json.dumps(chat()).encode(), random.Random(1)
+    chunks = b"5\r\n%b\r\n%x;a=b\r\n%b\r\n0\r\napi-key: x\r\n\r\n" % (content[:5], len(content) - 5, content[5:])
+    both = head(account.key, "transfer-encoding: chunked") + chunks
+    both += post(account.key, content, "connection: upgrade, close", "upgrade: h2c")
+    for _ in range(8):
+        line = dial(gateway)
+        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for start, end in pairwise([0, *sorted(chance.sample(range(1, len(both)), 20)), len(both)]):
+            line.sendall(both[start:end])
+            time.sleep(0.001)
+        assert rest_of(line).count(b"HTTP/1.1 200") == 2
+    assert [request.body for request in provider.requests] == [as_forwarded(content)] * 16
+
+
 def test_old_and_bodiless_requests_are_framed_as_they_must_be(gateway, dial, account):
     old = post(account.key, chat(stream=True)).replace(b"HTTP/1.1", b"HTTP/1.0")
     assert rest_of(dial(gateway, old)).endswith(DONE)
@@ -181,12 +199,43 @@ def test_old_and_bodiless_requests_are_framed_as_they_must_be(gateway, dial, acc
         b"CONNECT example.invalid:443 HTTP/1.1\r\n\r\n",
         b"POST /health HTTP/1.1\r\ncontent-length: 1\r\ncontent-length: 2\r\n\r\nab",
         b"POST /health HTTP/1.1\r\ncontent-length: 5\r\ntransfer-encoding: chunked\r\n\r\n0\r\n\r\n",
+        b"POST /health HTTP/1.1\r\ntransfer-encoding: chunked\r\ncontent-length: 5\r\n\r\n0\r\n\r\n",
+        b"POST /health HTTP/1.1\r\ncontent-length : 1\r\n\r\na",
+        b"POST /health HTTP/1.1\r\ncontent-length: +1\r\n\r\na",
+        b"POST /health HTTP/1.1\r\nx: a\r\n content-length: 1\r\n\r\na",
+        b"POST /health HTTP/1.1\r\nx: a\ncontent-length: 1\r\n\r\na",
+        b"POST /health HTTP/1.1\r\nx: a\rcontent-length: 1\r\n\r\na",
         b"GET http://[ HTTP/1.1\r\n\r\n",
     ],
 )
 def test_what_is_not_plain_http_gets_400_and_nothing_after_it_is_read(gateway, dial, content):
     answers = rest_of(dial(gateway, content + HEALTH))
     assert answers.startswith(b"HTTP/1.1 400") and answers.count(b"HTTP/1.1 ") == 1
+
+
+@pytest.mark.parametrize(
+    ("framing", "content"),
+    [
+        ("transfer-encoding: chunked", b"1\r\nab\r\n0\r\n\r\n"),
+        ("transfer-encoding: chunked", b"0x1\r\na\r\n0\r\n\r\n"),
+        ("transfer-encoding: chunked", b"1\na\n0\n\n"),
+        ("transfer-encoding: chunked", b"10000000000000001\r\na\r\n0\r\n\r\n"),
+        ("transfer-encoding: chunked, identity", b"0\r\n\r\n"),
+        ("transfer-encoding: xchunked", b"0\r\n\r\n"),
+    ],
+)
+def test_a_body_of_unclear_length_gets_400_and_hides_no_request(gateway, dial, account, framing, content):
+    answers = rest_of(dial(gateway, head(account.key, framing) + content + HEALTH))
+    assert answers.startswith(b"HTTP/1.1 400") and answers.count(b"HTTP/1.1 ") == 1
+
+
+@pytest.mark.parametrize("offer", [(), ("connection: upgrade", "upgrade: h2c")])
+def test_a_body_that_is_refused_unread_is_never_taken_for_a_request(gateway, dial, offer):
+    early, late = dial(gateway, post("wrong", HEALTH, *offer)), dial(gateway, head("wrong", *offer, length=len(HEALTH)))
+    early.sendall(b"GET /missing HTTP/1.1\r\nconnection: close\r\n\r\n")
+    assert response_on(late).status == 401
+    late.sendall(HEALTH)
+    assert b'"ok"' not in rest_of(early) + rest_of(late)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -90,6 +90,21 @@ def test_the_backlogs_of_callers_who_do_not_read_count_too(gateway, provider, di
     assert account.charges() == [STANDARD_CHARGE_USD] * 3
 
 
+@pytest.mark.parametrize("is_stream", [True, False])
+def test_replies_that_never_end_are_cut_within_the_budget(gateway, provider, dial, account, new_account, is_stream):
+    gate, endless = Gate(), [b"x" * (1 << 20)] * 2_000
+    provider.script(*[Reply.sse(delta("a"), gate, b"data: ", *endless) if is_stream else Reply(gate, *endless)] * 8)
+    lines = [dial(gateway, post(account.key, chat(stream=is_stream))) for _ in range(8)]
+    gate.wait_for(8)
+    gate.open()
+    assert gateway.call(CHAT, chat(), key=new_account().key).status == 200
+    for line in lines:
+        body = response_on(line).body
+        assert b'"type":"error"' in body and len(body) < 10_000
+    charges = account.charges()
+    assert len(charges) == 8 and all(charges)
+
+
 def test_a_body_of_millions_of_empty_parts_is_refused_before_it_is_all_inflated(gateway, account):
     def call(content):
         return gateway.call(CHAT, content, key=account.key, headers={"content-encoding": "gzip"}, timeout_seconds=20)

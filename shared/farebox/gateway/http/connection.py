@@ -209,17 +209,22 @@ class Connection(asyncio.BufferedProtocol):
         elif self._arriving:
             if self._arriving.is_being_read and self._has_run_out(seconds):
                 self.refuse(too_slow("body"))
-        elif self._unanswered:
-            self._patience_seconds = self._server.patience_seconds
         else:
             self._patience_seconds = self._server.patience_seconds
-            self._waited_seconds += seconds
-            is_between_requests = not (self._head_bytes or self._is_lingering)
-            if self._waited_seconds > (_KEEP_ALIVE_SECONDS if is_between_requests else self._server.patience_seconds):
-                if self._head_bytes and self._parser:
-                    self.refuse(too_slow("headers"))
-                else:
-                    self.transport.close()
+            if not self._unanswered:
+                self._note_time_without_request(seconds)
+
+    def _note_time_without_request(self, seconds: float) -> None:
+        self._waited_seconds += seconds
+        is_overdue = self._waited_seconds > self._server.patience_seconds
+        if self._is_lingering:
+            if is_overdue:
+                self.transport.close()
+        elif self._head_bytes:
+            if is_overdue:
+                self.refuse(too_slow("headers"))
+        elif self._waited_seconds > _KEEP_ALIVE_SECONDS:
+            self.transport.close()
 
     def _earn_patience(self, size: int) -> None:
         earned_seconds = size / _SLOWEST_BYTES_PER_SECOND

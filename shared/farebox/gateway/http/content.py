@@ -57,7 +57,6 @@ async def read_content(services: Services, exchange: Exchange, key_id: str) -> b
 
 
 async def receive_content(exchange: Exchange) -> bytes | bytearray:
-    exchange.memory.assign(str(exchange.log_fields["account"]))
     length = exchange.headers.get(b"content-length", b"").strip()
     if length.isdigit():
         if len(length) > 18 or int(length) > MAX_BODY_BYTES:

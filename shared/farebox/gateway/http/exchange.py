@@ -24,7 +24,7 @@ EXTENSION = "farebox"
 class Extension(Protocol):
     """What our own server offers beyond ASGI. Mangum offers none of it."""
 
-    refusal: Refusal | None  # The request was refused before its head was whole.
+    refusal: Refusal | None  # The server has refused the request, whose head may not be whole.
 
     def write_now(self, body: bytes, has_more: bool) -> bool:
         """Send this part of the response if that takes no waiting, and say whether it was sent."""

@@ -68,7 +68,7 @@ class Request:
 
     def is_full(self) -> bool:
         """Whether more of the body should wait in the network until the app has taken what is here."""
-        return not self.is_whole and self._arrival is None and len(self._body) >= _UNREAD_BYTES
+        return not self.is_whole and len(self._body) >= _UNREAD_BYTES
 
     # From the app.
 

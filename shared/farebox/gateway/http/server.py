@@ -26,6 +26,7 @@ from farebox.telemetry import log
 
 _READ_BYTES = 1 << 18
 _GC_THRESHOLD = 20_000
+_FULL = "has too many open requests"
 _POLL_SECONDS = 0.02
 # After the generations are cut: how long callers have to read the rest, and then the tables to take the charges.
 _LAST_READ_SECONDS = 2
@@ -57,12 +58,14 @@ class Server:
         is_full = len(self._connections) >= self._most_connections and not self._drop_an_idle_connection()
         self._connections[connection] = None
         if is_full:
-            connection.refuse(busy("has too many open requests"))
+            connection.refuse(busy(_FULL))
 
     def leave(self, connection: Connection) -> None:
         self._connections.pop(connection, None)
 
     def start(self, scope: Message, request: Request, connection: Connection) -> None:
+        if len(self._tasks) >= self._most_connections:  # A request runs on after its caller has left.
+            request.refusal = busy(_FULL)
         self._tasks.add(asyncio.create_task(self._answer(scope, request, connection)))
 
     async def _answer(self, scope: Message, request: Request, connection: Connection) -> None:
