@@ -110,6 +110,7 @@ class ModelEntry(Table, frozen=True):
     max_output_tokens: Positive | None = None
     protocols: Protocols | None = None
     status: Literal["active", "deprecated", "retired"] = "active"
+    private: bool = False  # It exists only for the accounts that name it.
     display_name: str | None = None
     input_modalities: tuple[Modality, ...] = ("text",)
     output_modalities: tuple[Modality, ...] | None = None
@@ -150,6 +151,7 @@ class Model:
     price: Price | None  # What the operator pays: the entry's price, with the provider's surcharge.
     ignored_ceilings: tuple[CeilingField, ...]
     output_tokens_per_second: int
+    account_markup_percent: Decimal | None = None  # Set where `markup_percent` is an account's own.
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,5 +176,5 @@ class Catalog:
         """The priced entry for a model that the provider names, from the same provider if there is one."""
         named = [other for other in self.models.values() if other.entry.upstream_model == upstream_model]
         named += filter(None, [self.models.get(self.aliases.get(upstream_model, upstream_model))])
-        priced = [other for other in named if other.entry.price]
-        return min(priced, key=lambda other: (other is not model, other.provider is not model.provider), default=None)
+        priced = [other for other in named if other.price and not other.entry.private]
+        return min(priced, key=lambda other: other.provider is not model.provider, default=None)

@@ -9,6 +9,7 @@ from farebox.catalog.amounts import plus_percent, storable
 from farebox.catalog.schema import Catalog, Model
 from farebox.money import EXACT, to_nanos
 from farebox.pricing import rates
+from farebox.pricing.offer import with_markup
 from farebox.wire.usage import Pass, Usage
 
 MILLION = 1_000_000
@@ -125,7 +126,10 @@ def _runner(catalog: Catalog, model: Model, run: Pass, named: Sequence[Model]) -
     if run.model is None:
         return model
     asked_for = (other for other in named if other.entry.upstream_model == run.model)
-    return next(asked_for, None) or catalog.sibling(model, run.model)
+    if run.model == model.entry.upstream_model:
+        return next(asked_for, model)
+    sibling = catalog.sibling(model, run.model)
+    return next(asked_for, sibling and with_markup(sibling, model.account_markup_percent))
 
 
 def _reported_usd(model: Model, usage: Usage) -> Decimal:

@@ -12,7 +12,7 @@ from farebox.gateway.admission import authenticate, fits_output
 from farebox.gateway.http.exchange import Exchange
 from farebox.gateway.planning.edits import possible_rewrites
 from farebox.gateway.planning.plan import unreadable_key
-from farebox.gateway.planning.routes import allowed_members, resolve
+from farebox.gateway.planning.routes import offer_for, resolve
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.services import Services
 from farebox.ledger.views import Json, plain
@@ -24,16 +24,12 @@ from farebox.wire.protocols import PROTOCOLS
 
 
 async def list_models(services: Services, exchange: Exchange) -> None:
-    key = (await authenticate(services, exchange)).key
     catalog = services.catalog
+    offer = offer_for(catalog, await authenticate(services, exchange))
     ready = await _ready_providers(services, list(catalog.providers))
-    entries = {
-        model.id: _encoded(model)
-        for model in catalog.models.values()
-        if _is_callable(model, ready) and key.allows(model.id)
-    }
+    entries = {model.id: _encoded(model) for model in offer.models() if _is_callable(model, ready)}
     for route in catalog.profiles:
-        if members := [model for model in allowed_members(catalog, key, route) if _is_callable(model, ready)]:
+        if members := [model for model in offer.members(route) if _is_callable(model, ready)]:
             entries[route] = msgspec.Raw(msgspec.json.encode(_profile(route, members, catalog.brand)))
     ends = {"first_id": next(iter(entries), None), "last_id": next(reversed(entries), None)}
     await exchange.respond_json({"object": "list", "data": list(entries.values()), "has_more": False} | ends)
@@ -41,8 +37,9 @@ async def list_models(services: Services, exchange: Exchange) -> None:
 
 async def show_model(services: Services, exchange: Exchange, name: str) -> None:
     caller = await authenticate(services, exchange)
-    key, catalog = caller.key, services.catalog
-    members = resolve(catalog, key, name) if allowed_members(catalog, key, name) else []
+    catalog = services.catalog
+    offer = offer_for(catalog, caller)
+    members = resolve(offer, name) if offer.members(name) else []
     ready = await _ready_providers(services, [model.entry.provider for model in members])
     members = [model for model in members if _is_callable(model, ready)]
     if not members:

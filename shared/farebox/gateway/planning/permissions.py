@@ -1,6 +1,7 @@
 """Keeping a request to one model, one synchronous call, and nobody else's data."""
 
 from farebox.catalog import Model
+from farebox.gateway.planning.routes import offer_for
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.services import Services
 from farebox.ledger import issued
@@ -56,7 +57,7 @@ def _permit_tool(services: Services, caller: Caller, model: Model, tool: Tool, k
         raise Refusal("unsupported_value", message, tool.param)
     if tool.facts.model_at and tool.model not in known.named:
         entries = services.catalog.at_provider_of(model, tool.model)
-        allowed = [other for other in entries if caller.key.allows(other.id)]
+        allowed = offer_for(services.catalog, caller).models(entries)
         if not (tool.model and allowed):
             place = ".".join(tool.facts.model_at)
             named = f"`{_shown(tool.model)}`" if tool.model else "no model"

@@ -6,7 +6,7 @@ from farebox.catalog import Model
 from farebox.gateway.http.exchange import Exchange
 from farebox.gateway.planning.edits import Edits, edits_for
 from farebox.gateway.planning.permissions import permit, refuse_never_served
-from farebox.gateway.planning.routes import requested_route, resolve
+from farebox.gateway.planning.routes import offer_for, requested_route, resolve
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.services import Services
 from farebox.ledger.callers import Caller
@@ -67,7 +67,7 @@ async def make_plan(
 
 async def _plan(services: Services, exchange: Exchange, caller: Caller, protocol: Protocol, body: Body) -> Plan:
     route = requested_route(body.value("model"))
-    live = resolve(services.catalog, caller.key, route)
+    live = resolve(offer_for(services.catalog, caller), route)
     models = [model for model in live if protocol.name in model.protocols]
     if not models:
         spoken = ", ".join(dict.fromkeys(name for model in live for name in model.protocols))

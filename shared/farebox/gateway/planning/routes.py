@@ -5,12 +5,18 @@ import re
 from farebox.catalog import Catalog, Model
 from farebox.catalog.schema import MODEL_ID
 from farebox.gateway.refusals import Refusal
-from farebox.ledger.rules.keys import Key
+from farebox.ledger.callers import Caller
+from farebox.pricing.offer import Offer
 from farebox.wire.members import TOO_LARGE
 
 _SEE_LIST = "GET /v1/models lists what this key can call."
 _MAX_SUGGESTIONS = 5
 _WINDOW_HINT = re.compile(r"\[\d{1,4}[km]\]\Z", re.IGNORECASE)  # Claude Code's note to itself, such as [1m].
+
+
+def offer_for(catalog: Catalog, caller: Caller) -> Offer:
+    terms = caller.account.terms
+    return Offer(catalog, terms.markup_percent, terms.models, caller.key.models)
 
 
 def requested_route(name: object) -> str:
@@ -25,12 +31,11 @@ def requested_route(name: object) -> str:
     return name
 
 
-def resolve(catalog: Catalog, key: Key, name: str) -> list[Model]:
+def resolve(offer: Offer, name: str) -> list[Model]:
     """The live models that `name` leads to for this key, in the order to try them."""
-    if name not in catalog.aliases and name.find("/") < 1:
-        raise Refusal("model_id_not_pinned", f"`{name}` names no provider. {_suggestion(catalog, key, name)}", "model")
-
-    allowed = allowed_members(catalog, key, name)
+    allowed = offer.members(name)
+    if not allowed and name.find("/") < 1 and not _is_public_alias(offer.catalog, name):
+        raise Refusal("model_id_not_pinned", f"`{name}` names no provider. {_suggestion(offer, name)}", "model")
     if not allowed:
         raise Refusal("model_not_found", f"There is no model `{name}` for this key. {_SEE_LIST}", "model")
     live = [model for model in allowed if model.entry.status != "retired"]
@@ -39,22 +44,20 @@ def resolve(catalog: Catalog, key: Key, name: str) -> list[Model]:
     return live
 
 
-def allowed_members(catalog: Catalog, key: Key, name: str) -> list[Model]:
-    """An allowlist filters a profile's members. One that names only the profile or alias allows them all."""
-    target = catalog.aliases.get(name, name)
-    members = [catalog.models[target]] if target in catalog.models else list(catalog.profiles.get(target, ()))
-    allowed = [model for model in members if key.allows(model.id)]
-    return allowed or (members if key.allows(name) or key.allows(target) else [])
+def _is_public_alias(catalog: Catalog, name: str) -> bool:
+    """An alias of a private model must be refused as a name that nobody has is."""
+    target = catalog.models.get(catalog.aliases.get(name, ""))
+    return name in catalog.aliases and not (target and target.entry.private)
 
 
-def _suggestion(catalog: Catalog, key: Key, name: str) -> str:
+def _suggestion(offer: Offer, name: str) -> str:
     wanted = name.strip("/").lower()
-    matches = [
-        model.id
-        for model in catalog.models.values()
+    alike = [
+        model
+        for model in offer.catalog.models.values()
         if wanted in model.id.lower() or wanted == model.entry.upstream_model.lower()
-        if model.entry.status != "retired" and key.allows(model.id)
     ]
+    matches = [model.id for model in offer.models(alike) if model.entry.status != "retired"]
     matches.sort(key=lambda model_id: not model_id.lower().endswith(f"/{wanted}"))
     shown = " or ".join(f"`{model_id}`" for model_id in matches[:_MAX_SUGGESTIONS])
     return f"Did you mean {shown}?" if matches else f"Write it as `provider/name`. {_SEE_LIST}"

@@ -164,4 +164,4 @@ class Generation:
         }
         self.metrics |= {metric: 1 for metric, is_raised in flags.items() if is_raised}
         details |= {"charge_usd": charge_usd, "cost_usd": to_usd(bill.cost_nanos()), "estimated": estimated}
-        return hold.settled(now_ms, bill=bill, cut=cut, **details)
+        return hold.settled(now_ms, bill=bill, cut=cut, provider=model.entry.provider, **details)
