@@ -19,3 +19,7 @@ class Conflict(FareboxError):
 
 class Unavailable(FareboxError):
     """The ledger cannot take the change now; the same call may work later."""
+
+
+class StorageError(Exception):
+    """The tables failed or refused a call. Nobody's input was at fault, so it is no `FareboxError`."""

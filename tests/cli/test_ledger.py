@@ -19,8 +19,8 @@ from farebox.ledger import settlement
 from farebox.ledger.ending import UNRECORDED, expire, record_end_by
 from farebox.ledger.views import receipt_view
 from farebox.operations import credit
-from farebox.operations.browse import Filter, read_events
-from farebox.operations.follow import Follower
+from farebox.operations.reports.browse import Filter, read_events
+from farebox.operations.reports.follow import Follower
 from farebox.telemetry import log
 from tests.support.books import HOLD_NANOS, open_books
 from tests.support.cli import run_cli

@@ -9,7 +9,8 @@ from farebox.ledger.repair import rebuild
 from farebox.ledger.rules import layout
 from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.store import Store
-from farebox.operations import accounts, repair, statement
+from farebox.operations import accounts, repair
+from farebox.operations.reports import statement
 from tests.support.cli import run_cli
 from tests.support.console import MemoryLedger
 from tests.support.function_url import url_event

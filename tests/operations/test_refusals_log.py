@@ -6,7 +6,7 @@ import boto3
 import pytest
 
 from farebox.ledger.rules.clock import iso, system_ms
-from farebox.operations.refusals import recent_refusals
+from farebox.operations.reports.refusals import recent_refusals
 from tests.support.cli import run_cli
 
 NOW_MS = system_ms()

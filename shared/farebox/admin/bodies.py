@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from farebox.admin.fields import MomentMs, Name, Usd
 from farebox.ledger.rules.clock import Period
 from farebox.ledger.rules.terms import DEFAULT_RESOURCE, MAX_OPEN_HOLDS, Limit, LimitKind
-from farebox.operations.terms import Amendment
+from farebox.operations.terms import UNCHANGED, Amendment
 
 _LIMIT_KINDS: dict[str, LimitKind] = {"spend_caps": "spend_cap", "budgets": "budget", "rate_limits": "requests"}
 
@@ -20,8 +20,7 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     def given(self, name: str) -> Any:
-        """`...` for a field that was left out, as the operations take it."""
-        return getattr(self, name) if name in self.model_fields_set else ...
+        return getattr(self, name) if name in self.model_fields_set else UNCHANGED
 
 
 class MoneyLimit(Body):

@@ -13,7 +13,7 @@ from farebox.ledger.refunds import read_refund
 from farebox.ledger.store import Store
 from farebox.ledger.usage.reports import Dimension, usage_report, usage_totals
 from farebox.ledger.views import Json, event_view, receipt_view
-from farebox.operations.browse import Filter, find_generation, read_events
+from farebox.operations.reports.browse import Filter, find_generation, read_events
 
 router = APIRouter(tags=["reports"])
 

@@ -64,6 +64,8 @@ class Terms(BaseModel):
 
 class Account(Terms, Balance):
     low_balance_usd: str | None
+    markup_percent: str | None
+    models: list[str] | None
 
 
 class Resource(Terms):

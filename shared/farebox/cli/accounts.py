@@ -8,6 +8,8 @@ from farebox.cli.limits import (
     Account,
     FitOutput,
     LowBalance,
+    Markup,
+    Models,
     OpenHolds,
     Overdraft,
     RateLimits,
@@ -39,6 +41,8 @@ async def create(
     fit_output: FitOutput = None,
     max_open_holds: OpenHolds = None,
     low_balance: LowBalance = None,
+    markup: Markup = None,
+    models: Models = None,
     as_json: JsonOption = False,
 ) -> None:
     """Open an account, with no credit.
@@ -49,7 +53,13 @@ async def create(
       farebox account create acme --spend-cap 500/hour --overdraft 2
     """
     settings = amendment(
-        {"spend_cap": spend_cap, "requests": rate_limit}, overdraft, max_open_holds, fit_output, low_balance
+        {"spend_cap": spend_cap, "requests": rate_limit},
+        overdraft,
+        max_open_holds,
+        fit_output,
+        low_balance,
+        markup,
+        models,
     )
     created = await accounts.create_account(store, name, settings)
     show(created, as_json, print_purse)
@@ -94,6 +104,8 @@ async def update(
     fit_output: FitOutput = None,
     max_open_holds: OpenHolds = None,
     low_balance: LowBalance = None,
+    markup: Markup = None,
+    models: Models = None,
     as_json: JsonOption = False,
 ) -> None:
     """Change an account's limits, from its next request.
@@ -105,7 +117,13 @@ async def update(
       farebox account update acme --fit-output
     """
     settings = amendment(
-        {"spend_cap": spend_cap, "requests": rate_limit}, overdraft, max_open_holds, fit_output, low_balance
+        {"spend_cap": spend_cap, "requests": rate_limit},
+        overdraft,
+        max_open_holds,
+        fit_output,
+        low_balance,
+        markup,
+        models,
     )
     require_change(settings)
     updated = await amend(store, account, None, settings)

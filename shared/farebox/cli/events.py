@@ -17,10 +17,10 @@ from farebox.ledger.rules.keys import SECRET_PREFIX
 from farebox.ledger.rules.terms import Terms
 from farebox.ledger.store import Store
 from farebox.ledger.views import event_view, plain
-from farebox.operations.browse import Filter, Unreadable, is_of_type, read_events, read_refund_of
 from farebox.operations.checks import quoted
-from farebox.operations.follow import Follower
 from farebox.operations.keys import find_key
+from farebox.operations.reports.browse import Filter, Unreadable, is_of_type, read_events, read_refund_of
+from farebox.operations.reports.follow import Follower
 
 _POLL_SECONDS = 1
 

@@ -12,10 +12,10 @@ from farebox.ledger.changes import read_purse
 from farebox.ledger.rules.keys import SECRET_PREFIX
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json
-from farebox.operations import explain as explaining
 from farebox.operations.checks import quoted
 from farebox.operations.keys import find_key
-from farebox.operations.refusals import LOOK_BACK_DAYS, REQUEST_ID, REQUEST_PREFIX, admitted_as, recent_refusals
+from farebox.operations.reports import explain as explaining
+from farebox.operations.reports.refusals import LOOK_BACK_DAYS, REQUEST_ID, REQUEST_PREFIX, admitted_as, recent_refusals
 
 _OUTCOMES = {
     "running": "Still running. The hold is not a charge: it returns when the request ends.",

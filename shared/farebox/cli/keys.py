@@ -13,6 +13,7 @@ from farebox.ledger.store import Store
 from farebox.ledger.views import Json
 from farebox.operations import keys
 from farebox.operations.parsing import parse_span
+from farebox.operations.terms import UNCHANGED
 
 app = typer.Typer(help="The keys that callers present.", no_args_is_help=True)
 
@@ -85,9 +86,9 @@ async def update(
     updated = await keys.update_key(
         store,
         key_id,
-        name=... if name is None else name or None,
-        models=_patterns(models) if models else ...,
-        expires_ms=... if expires is None else expires_ms,
+        name=UNCHANGED if name is None else name or None,
+        models=_patterns(models) if models else UNCHANGED,
+        expires_ms=UNCHANGED if expires is None else expires_ms,
     )
     show(updated, as_json, lambda key: _print_keys([key]))
 

@@ -9,8 +9,8 @@ from farebox.cli.output import moment, note, print_facts, print_table, usd
 from farebox.errors import Invalid
 from farebox.ledger.rules.terms import LimitKind
 from farebox.ledger.views import Json
-from farebox.operations.parsing import parse_limits, parse_span
-from farebox.operations.terms import Amendment
+from farebox.operations.parsing import parse_limits, parse_markup, parse_patterns, parse_span
+from farebox.operations.terms import UNCHANGED, Amendment
 
 _SEVERAL = "Repeat it for several periods; `none` removes them."
 
@@ -32,6 +32,11 @@ RateLimits = Annotated[
 Overdraft = Annotated[str | None, typer.Option(metavar="USD", help="How far holds may exceed what is left.")]
 OpenHolds = Annotated[int | None, typer.Option(metavar="N", help="Requests running at once, up to 500.")]
 LowBalance = Annotated[str | None, typer.Option(metavar="USD", help="Announce a fall below this; `none` for never.")]
+Markup = Annotated[str | None, typer.Option(metavar="PERCENT", help="In place of the catalog's; `none` clears it.")]
+Models = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATTERNS", help="Such as 'openai/*'; repeat it, or use commas. `all` removes the list."),
+]
 FitOutput = Annotated[
     bool | None,
     typer.Option("--fit-output/--no-fit-output", help="Lower a request's output ceiling to the money left."),
@@ -44,13 +49,17 @@ def amendment(
     max_open_holds: int | None,
     fit_output: bool | None,
     low_balance: str | None = None,
+    markup: str | None = None,
+    models: list[str] | None = None,
 ) -> Amendment:
     return Amendment(
         limits={kind: parse_limits(kind, [*map(as_typed, texts)]) for kind, texts in limits.items() if texts},
-        overdraft_usd=... if overdraft is None else typed_usd("0" if overdraft == "none" else overdraft),
-        max_open_holds=... if max_open_holds is None else max_open_holds,
-        fit_output=... if fit_output is None else fit_output,
-        low_balance_usd=... if low_balance is None else None if low_balance == "none" else typed_usd(low_balance),
+        overdraft_usd=UNCHANGED if overdraft is None else typed_usd("0" if overdraft == "none" else overdraft),
+        max_open_holds=UNCHANGED if max_open_holds is None else max_open_holds,
+        markup_percent=UNCHANGED if markup is None else parse_markup(markup),
+        models=parse_patterns(models) if models else UNCHANGED,
+        fit_output=UNCHANGED if fit_output is None else fit_output,
+        low_balance_usd=UNCHANGED if low_balance is None else None if low_balance == "none" else typed_usd(low_balance),
     )
 
 
@@ -83,6 +92,8 @@ def print_purse(view: Json) -> None:
             "Fit output": "on" if view["fit_output"] else None,
             "Open holds": f"{view['open_holds']} of {view['max_open_holds']}",
             "Low balance": amounts.get("low_balance"),
+            "Markup": view.get("markup_percent") and view["markup_percent"].removesuffix(".00") + "%",
+            "Models": view.get("models") and ", ".join(view["models"]),
         }
     )
     if view["limits"]:

@@ -16,9 +16,9 @@ from farebox.ledger.store import Store
 from farebox.ledger.usage.reports import Dimension, opening_days, usage_report, usage_totals
 from farebox.ledger.views import Json
 from farebox.money import decimal_text
-from farebox.operations import statement as statements
 from farebox.operations.checks import quoted
 from farebox.operations.parsing import parse_days, parse_month
+from farebox.operations.reports import statement as statements
 
 _DIMENSIONS = get_args(Dimension)
 _COUNTS = {"requests": "Requests", "input_tokens": "Input", "cache_read_tokens": "Cached", "output_tokens": "Output"}

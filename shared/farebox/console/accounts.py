@@ -18,7 +18,7 @@ from farebox.ledger.usage.reports import usage_report, usage_totals
 from farebox.ledger.views import Json
 from farebox.money import to_usd
 from farebox.operations import accounts, keys
-from farebox.operations.browse import Filter
+from farebox.operations.reports.browse import Filter
 
 _OVERVIEW_ROWS = 4
 _OVERVIEW_HOLDS = 10

@@ -17,10 +17,10 @@ from farebox.ledger.store import Store
 from farebox.ledger.views import Json
 from farebox.money import EXACT
 from farebox.operations import accounts, credit
-from farebox.operations.browse import Filter, find_generation, read_events
-from farebox.operations.explain import cut_in_words, explain
 from farebox.operations.parsing import parse_span
-from farebox.operations.refusals import REQUEST_PREFIX, admitted_as
+from farebox.operations.reports.browse import Filter, find_generation, read_events
+from farebox.operations.reports.explain import cut_in_words, explain
+from farebox.operations.reports.refusals import REQUEST_PREFIX, admitted_as
 
 MAX_EVENTS_READ = 1_000
 

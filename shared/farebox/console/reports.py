@@ -18,8 +18,8 @@ from farebox.ledger.usage.rollups import Totals
 from farebox.ledger.views import Json
 from farebox.operations import accounts
 from farebox.operations.parsing import parse_days, parse_month
-from farebox.operations.refusals import LOOK_BACK_DAYS, recent_refusals
-from farebox.operations.statement import statement as read_statement
+from farebox.operations.reports.refusals import LOOK_BACK_DAYS, recent_refusals
+from farebox.operations.reports.statement import statement as read_statement
 
 _RECENT_DAYS = 30
 _MAX_DAYS = 366

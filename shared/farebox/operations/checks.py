@@ -1,11 +1,14 @@
 """What names and amounts must be, whichever face they come through."""
 
+from collections.abc import Sequence
 from decimal import Decimal
 
 from farebox.errors import Invalid
 from farebox.money import EXACT
 
 MAX_USD = 10**12
+_MAX_PATTERNS = 200
+_MAX_MARKUP_PERCENT = 10_000
 
 
 def quoted(text: str) -> str:
@@ -27,3 +30,21 @@ def check_usd(what: str, usd: Decimal, *, signed: bool = False) -> None:
         raise Invalid(f"{what} cannot be negative")
     if EXACT.remainder(usd.scaleb(9, EXACT), 1):
         raise Invalid(f"{what} has more than nine decimals; a nanodollar is the smallest amount")
+
+
+def check_patterns(patterns: Sequence[str]) -> None:
+    """An allowlist of models. What could match nothing in any catalog is refused; `advice` knows about the rest."""
+    if not 0 < len(patterns) <= _MAX_PATTERNS:
+        raise Invalid(f"an allowlist has 1 to {_MAX_PATTERNS} patterns, such as 'openai/*'")
+    for pattern in patterns:
+        check_text("a model pattern", pattern, 128)
+        if pattern.startswith("!"):
+            fix = "a pattern cannot exclude, so list the models that are allowed, such as 'openai/*'"
+            raise Invalid(f"{quoted(pattern)} would match no model: {fix}")
+
+
+def check_markup(percent: Decimal) -> None:
+    if not (percent.is_finite() and -100 <= percent <= _MAX_MARKUP_PERCENT):
+        raise Invalid(f"a markup is from -100 (free) to {_MAX_MARKUP_PERCENT:,} percent")
+    if EXACT.remainder(percent.scaleb(6, EXACT), 1):
+        raise Invalid("a markup has at most six decimals")

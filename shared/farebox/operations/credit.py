@@ -10,8 +10,8 @@ from farebox.ledger.store import Store
 from farebox.ledger.views import Json
 from farebox.money import dollars, to_usd, usd_text
 from farebox.operations.accounts import show
-from farebox.operations.browse import find_generation
 from farebox.operations.checks import check_text, check_usd
+from farebox.operations.reports.browse import find_generation
 from farebox.operations.terms import require_open
 
 _LONGEST_REASON = 500

@@ -1,7 +1,6 @@
 """Issuing, changing and revoking keys."""
 
 from collections.abc import Sequence
-from types import EllipsisType
 
 import msgspec
 from msgspec.structs import replace
@@ -17,16 +16,16 @@ from farebox.ledger.rules.terms import DEFAULT_RESOURCE
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json
 from farebox.operations.accounts import page
-from farebox.operations.checks import check_text
-from farebox.operations.terms import require_open
+from farebox.operations.checks import check_patterns, check_text
+from farebox.operations.terms import UNCHANGED, Unchanged, require_open
 
-_MAX_PATTERNS = 200
+_SECRET_BYTES = 24
 
 
 async def create_key(
     store: Store,
     account: str,
-    resource: str = DEFAULT_RESOURCE,
+    resource: str | None = None,
     *,
     name: str | None = None,
     models: Sequence[str] | None = None,
@@ -35,6 +34,7 @@ async def create_key(
 ) -> Json:
     """The result is the only place where the secret appears. Giving the same `secret` again makes no second key."""
     secret = secret or new_secret()
+    resource = DEFAULT_RESOURCE if resource is None else resource
     key = Key(id_of(hash_of(secret)), hash_of(secret), resource, iso(store.now_ms()))
     key = _with(key, name=name, models=models, expires_ms=expires_ms)
 
@@ -59,12 +59,12 @@ async def update_key(
     store: Store,
     key_id: str,
     *,
-    name: str | EllipsisType | None = ...,
-    models: Sequence[str] | EllipsisType | None = ...,
-    expires_ms: int | EllipsisType | None = ...,
+    name: str | Unchanged | None = UNCHANGED,
+    models: Sequence[str] | Unchanged | None = UNCHANGED,
+    expires_ms: int | Unchanged | None = UNCHANGED,
     revoke: bool = False,
 ) -> Json:
-    """`...` leaves a setting alone and None clears it. Takes effect on the key's next request."""
+    """None clears a setting. Takes effect on the key's next request."""
     account, _ = await find_key(store, key_id)
 
     async def plan(change: Change) -> None:
@@ -90,10 +90,25 @@ async def show_key(store: Store, key_id: str) -> Json:
     return _view(store, *await find_key(store, key_id))
 
 
-async def find_key(store: Store, key_id: str) -> tuple[str, Key]:
+async def name_of_key(store: Store, key_id: str) -> str | None:
+    found = await read_key(store, key_id)
+    return found[1].name if found else None
+
+
+def secret_from(digest: bytes) -> str:
+    """For a caller that derives a secret, so that a repeat finds the same key."""
+    return SECRET_PREFIX + digest[:_SECRET_BYTES].hex()
+
+
+def check_key_id(key_id: str) -> None:
+    """A secret given in its place must go no further, such as into a search of the log."""
     if key_id.startswith(SECRET_PREFIX):
         raise Invalid(f"that is the key itself; its id is {id_of(hash_of(key_id))}")
     check_text("a key's id", key_id)
+
+
+async def find_key(store: Store, key_id: str) -> tuple[str, Key]:
+    check_key_id(key_id)
     found = await read_key(store, key_id)
     if found is None:
         raise NotFound(f"there is no key {key_id!r}: see `farebox key list ACCOUNT`")
@@ -111,21 +126,19 @@ async def list_keys(store: Store, account: str, after: str = "", limit: int | No
 def _with(
     key: Key,
     *,
-    name: str | EllipsisType | None,
-    models: Sequence[str] | EllipsisType | None,
-    expires_ms: int | EllipsisType | None,
+    name: str | Unchanged | None,
+    models: Sequence[str] | Unchanged | None,
+    expires_ms: int | Unchanged | None,
 ) -> Key:
-    if not isinstance(name, EllipsisType):
+    if name is not UNCHANGED:
         if name is not None:
             check_text("a key's name", name)
         key = replace(key, name=name)
-    if not isinstance(models, EllipsisType):
-        if models is not None and not 0 < len(models) <= _MAX_PATTERNS:
-            raise Invalid(f"an allowlist has 1 to {_MAX_PATTERNS} patterns, such as 'openai/*'")
-        for pattern in models or ():
-            check_text("a model pattern", pattern, 128)
+    if models is not UNCHANGED:
+        if models is not None:
+            check_patterns(models)
         key = replace(key, models=None if models is None else tuple(models))
-    if not isinstance(expires_ms, EllipsisType):
+    if expires_ms is not UNCHANGED:
         key = replace(key, expires_at=None if expires_ms is None else iso(expires_ms))
     return key
 

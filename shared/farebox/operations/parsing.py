@@ -11,7 +11,7 @@ from farebox.errors import Invalid
 from farebox.ledger.rules.clock import DAY_MS, Period, iso, ms_of, window_end, window_start
 from farebox.ledger.rules.terms import Limit, LimitKind
 from farebox.money import to_nanos
-from farebox.operations.checks import check_usd, quoted
+from farebox.operations.checks import check_markup, check_patterns, check_usd, quoted
 
 _AMOUNT = re.compile(
     r"([-+]?)(?:(?:us)?\$|usd)? ?([-+]?)((?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+) ?(?:\$|usd)?", re.ASCII
@@ -54,6 +54,26 @@ def parse_usd(text: str) -> Decimal:
 
 def parse_nanos(text: str) -> int:
     return to_nanos(parse_usd(text))
+
+
+def parse_markup(text: str) -> Decimal | None:
+    """`20` or `20%`; `none` for the catalog's."""
+    if text.strip().lower() == "none":
+        return None
+    found = re.fullmatch(r"([-+]?\d+(?:\.\d+)?) ?%?", text.strip(), re.ASCII)
+    if not found:
+        raise Invalid(f"{quoted(text)}: a markup is a percentage, such as 20 or 12.5, or `none` for the catalog's")
+    check_markup(Decimal(found[1]))
+    return Decimal(found[1])
+
+
+def parse_patterns(texts: Sequence[str]) -> tuple[str, ...] | None:
+    """Patterns with commas between; `all` for no list."""
+    patterns = tuple(dict.fromkeys(part.strip() for text in texts for part in text.split(",") if part.strip()))
+    if [pattern.lower() for pattern in patterns] == ["all"]:
+        return None
+    check_patterns(patterns)
+    return patterns
 
 
 def parse_limits(kind: LimitKind, texts: Sequence[str]) -> list[Limit]:

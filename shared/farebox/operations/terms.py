@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from types import EllipsisType
+from enum import Enum, auto
+from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
 from farebox.errors import Conflict, Invalid
 from farebox.ledger.changes import Change, commit, read_purse
 from farebox.ledger.rules import events
+from farebox.ledger.rules.clock import Period
 from farebox.ledger.rules.purse import Purse
 from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.rules.purse_updates import add_terms
@@ -18,7 +20,7 @@ from farebox.ledger.settlement import current
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json, funds_view, limits_view, names_view, plain
 from farebox.money import usd_text
-from farebox.operations.checks import check_usd
+from farebox.operations.checks import check_markup, check_patterns, check_usd
 
 # By the status that a change moves to, or None if it leaves the status alone.
 _ACCOUNT_EVENTS: dict[Status | None, type[events.TermsEvent]] = {
@@ -35,45 +37,94 @@ _RESOURCE_EVENTS: dict[Status | None, type[events.ResourceEvent]] = {
 }
 
 
+class Unchanged(Enum):
+    """Leaves a setting as it is, where None would clear it."""
+
+    UNCHANGED = auto()
+
+
+UNCHANGED: Final = Unchanged.UNCHANGED
+
+
+class LimitChange(NamedTuple):
+    """Sets one period's limit, or with no amount removes it. No period means a lifetime."""
+
+    kind: LimitKind
+    amount: Decimal | None
+    period: Period | None = None
+
+
 @dataclass(frozen=True)
 class Amendment:
-    """What to change; `...` leaves a setting alone. Each kind in `limits` is replaced whole, so () removes it."""
+    """What to change. Each kind in `limits` is replaced whole, so () removes it; `limit_changes` come after that."""
 
     limits: Mapping[LimitKind, Sequence[Limit]] = field(default_factory=dict)
-    overdraft_usd: Decimal | EllipsisType = ...
-    max_open_holds: int | EllipsisType = ...
-    low_balance_usd: Decimal | EllipsisType | None = ...
-    fit_output: bool | EllipsisType = ...
-    status: Status | EllipsisType = ...
+    overdraft_usd: Decimal | Unchanged = UNCHANGED
+    max_open_holds: int | Unchanged = UNCHANGED
+    low_balance_usd: Decimal | Unchanged | None = UNCHANGED
+    fit_output: bool | Unchanged = UNCHANGED
+    status: Status | Unchanged = UNCHANGED
+    limit_changes: Sequence[LimitChange] = ()
+    markup_percent: Decimal | Unchanged | None = UNCHANGED
+    models: tuple[str, ...] | Unchanged | None = UNCHANGED
+
+
+def check_amendment(amendment: Amendment, *, is_account: bool) -> None:
+    """Whatever is wrong with it in itself, without reading the tables."""
+    amended(Terms(), amendment, is_account=is_account, version=1, since_ms=1)
 
 
 def amended(terms: Terms, amendment: Amendment, *, is_account: bool, version: int, since_ms: int) -> Terms:
-    """A limit that keeps its kind and period keeps its beginning, and so what it has counted."""
-    before = {limit.name: limit for limit in terms.limits}
-    limits = [limit for limit in terms.limits if limit.kind not in amendment.limits]
-    for kind, wanted in amendment.limits.items():
-        for limit in wanted:
-            assert limit.kind == kind
-            _check_limit(limit, is_account)
-            if limit.name in (other.name for other in limits):
-                raise Invalid(f"there are two limits named {limit.name}: give each period once")
-            begun = before.get(limit.name) or replace(limit, since_version=version, since_ms=since_ms)
-            limits.append(replace(begun, amount=limit.amount))
-    settings = {name: value for name, value in vars(amendment).items() if value is not ...}
-    terms = replace(terms, **settings | {"limits": tuple(sorted(limits, key=lambda limit: limit.name))})
+    settings = {name: value for name, value in vars(amendment).items() if value is not UNCHANGED}
+    del settings["limit_changes"]
+    settings["limits"] = _amended_limits(terms.limits, amendment, is_account, version, since_ms)
+    terms = replace(terms, **settings)
     check_usd("the overdraft", terms.overdraft_usd)
     if terms.low_balance_usd is not None:
         check_usd("the low balance threshold", terms.low_balance_usd)
         if not is_account:
             raise Invalid("only an account has a balance, and so a low balance threshold")
+    if terms.markup_percent is not None:
+        check_markup(terms.markup_percent)
+        if not is_account:
+            raise Invalid("only an account has a markup, which covers all of its resources")
+    if terms.models is not None:
+        check_patterns(terms.models)
+        if not is_account:
+            raise Invalid("only an account or a key has a list of models")
     if not 1 <= terms.max_open_holds <= MAX_OPEN_HOLDS:
         raise Invalid(f"the cap on open holds must be from 1 to {MAX_OPEN_HOLDS}")
     return terms
 
 
-def _check_limit(limit: Limit, is_account: bool) -> None:
+def _amended_limits(
+    limits: Sequence[Limit], amendment: Amendment, is_account: bool, version: int, since_ms: int
+) -> tuple[Limit, ...]:
+    """A limit that keeps its kind and period keeps its beginning, and so what it has counted."""
+    replacements = [
+        LimitChange(kind, new.amount, new.period) for kind, some in amendment.limits.items() for new in some
+    ]
+    before = {limit.name: limit for limit in limits}
+    after = {name: limit for name, limit in before.items() if limit.kind not in amendment.limits}
+    changed = set()
+    for change in (*replacements, *amendment.limit_changes):
+        _check_limit(change, is_account)
+        new = Limit(change.kind, Decimal(0), change.period, version, since_ms)
+        if new.name in changed:
+            raise Invalid(f"there are two limits named {new.name}: give each period once")
+        changed.add(new.name)
+        if change.amount is None:
+            after.pop(new.name, None)
+        else:
+            after[new.name] = replace(before.get(new.name, new), amount=change.amount)
+    return tuple(after[name] for name in sorted(after))
+
+
+def _check_limit(limit: LimitChange, is_account: bool) -> None:
     if limit.kind not in ("requests", "spend_cap" if is_account else "budget"):
         raise Invalid("an account takes spend caps and a resource takes budgets; both take request rate limits")
+    if limit.amount is None:
+        return
     if limit.kind != "requests":
         check_usd("a limit", limit.amount)
     elif not (limit.amount.is_finite() and 1 <= limit.amount <= 10**12 and limit.amount % 1 == 0):
@@ -126,6 +177,7 @@ async def describe(store: Store, purse: Purse) -> Json:
     view = names_view(purse.id)
     if purse.id.is_account:
         view |= funds_view(purse) | {"low_balance_usd": plain(purse.terms.low_balance_usd)}
+        view |= {"markup_percent": plain(purse.terms.markup_percent), "models": plain(purse.terms.models)}
     return view | {
         "status": purse.terms.status,
         "limits": limits_view(purse),

@@ -7,7 +7,7 @@ from farebox.ledger.rules.events import Charge
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json, event_view, plain, status_of
 from farebox.money import EXACT, decimal_text, to_nanos, usd_text
-from farebox.operations.browse import find_generation
+from farebox.operations.reports.browse import find_generation
 from farebox.pricing.bill import marked_up
 
 _FACTS = (

@@ -14,7 +14,7 @@ from farebox.ledger.rules.clock import DAY_MS, HOLD_LIFETIME_MS, id_floor
 from farebox.ledger.rules.events import END_SLOT, HOLD_SLOT, End, GenerationEvent, HoldPlaced, LedgerItem, Numbered
 from farebox.ledger.rules.purse import Purse
 from farebox.ledger.store import Store
-from farebox.operations.browse import Filter, readable
+from farebox.operations.reports.browse import Filter, readable
 
 _OVERLAP_MS = 3_000
 # A release that was slow to be written shows in no counter, so now and then a poll looks this far back.

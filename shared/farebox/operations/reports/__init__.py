@@ -1,0 +1,1 @@
+"""Reading the books: events, receipts, usage, statements and refusals. Nothing here writes."""
