@@ -5,6 +5,7 @@ import secrets
 from fnmatch import fnmatchcase
 
 import msgspec
+from msgspec.structs import replace
 
 from farebox.ledger.rules.clock import ms_of
 
@@ -20,13 +21,24 @@ class Key(msgspec.Struct, frozen=True, omit_defaults=True):
     models: tuple[str, ...] | None = None  # Patterns; None allows every model.
     expires_at: str | None = None
     revoked: bool = False
+    manage: bool = False  # It may issue and revoke its account's keys, and read all of the account's usage.
+    made_by: str | None = None  # The id of the managing key that issued it.
+    maker: "Key | None" = None  # That key as it stands now. It is never stored: see `under`.
+
+    def under(self, maker: "Key | None") -> "Key":
+        """A key can do no more than its maker can today, so one whose maker cannot be found is revoked."""
+        return replace(self, maker=maker) if maker else replace(self, revoked=True)
 
     def status(self, now_ms: int) -> str:
         if self.revoked:
             return "revoked"
-        return "expired" if self.expires_at and ms_of(self.expires_at) <= now_ms else "active"
+        if self.expires_at and ms_of(self.expires_at) <= now_ms:
+            return "expired"
+        return self.maker.status(now_ms) if self.maker else "active"
 
     def allows(self, model_id: str) -> bool:
+        if self.maker and not self.maker.allows(model_id):
+            return False
         return self.models is None or any(fnmatchcase(model_id, pattern) for pattern in self.models)
 
 
