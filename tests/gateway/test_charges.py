@@ -103,6 +103,12 @@ CASES = {
         30_200,
     ),
     "compaction": ("rich", MESSAGES, counts(iterations=[counts(90_000, 0)["usage"], counts(20_000)["usage"]]), 110_100),
+    "a first pass that writes nothing": (
+        "rich",
+        MESSAGES,
+        counts(iterations=[counts(100, 0)["usage"], counts()["usage"]]) | {"content": [{"text": "x" * 400}]},
+        300,
+    ),
     "advisor": ("rich", MESSAGES, counts(iterations=[counts()["usage"], counts(model="triple-1")["usage"]]), 800),
     "its own passes under another name": (
         "triple",

@@ -109,6 +109,13 @@ def test_finished_searches_are_charged_with_what_the_model_read_again(cut):
     assert counted(event, "input", reported=None) > 2 * 40_000
 
 
+def test_a_container_that_has_started_is_charged(cut):
+    tool = {"type": "code_interpreter", "container": {"type": "auto", "memory_limit": "4g"}}
+    begun = {"type": "code_interpreter_call", "id": "ci_1", "container_id": "cntr_1", "status": "in_progress"}
+    event = cut(responses(tools=[tool]), frame({"type": "response.output_item.added", "item": begun}))
+    assert counted(event, "code_interpreter") == 4
+
+
 def test_what_a_callers_own_server_fed_the_model_is_charged(cut):
     event = cut(responses(tools=[SLOW_MCP]), CREATED, item(type="mcp_call", output="x" * 400_000))
     assert counted(event, "input") > 100_000

@@ -74,6 +74,7 @@ def test_a_file_holds_the_context_window_whatever_its_size(hold_of):
     for path, field, part in [
         (CHAT, "messages", {"type": "file", "file": {"file_data": "A"}}),
         (RESPONSES, "input", {"type": "input_file", "file_url": "https://example.com/a.pdf"}),
+        (RESPONSES, "input", {"type": "new_in_2030", "file_url": "https://example.com/a.pdf"}),
         (MESSAGES, "messages", {"type": "document", "source": {"type": "base64", "data": "A" * 400_000}}),
     ]:
         assert hold_of(body_for(path, **{field: user(part)}), path) * MILLION == 250_000 + 2 * 8_192

@@ -26,6 +26,7 @@ ERROR = {"error": {"message": "overloaded"}}
 NO_ANSWERS = [
     Reply.json(ERROR),
     Reply(b"<html>"),
+    Reply(b" ", Stall(), status=503),
     Reply.sse(),
     Reply.sse(b": wait\n\n", frame(ERROR)),
     Reply.sse(frame({"type": "response.created"}), frame({"type": "error", "message": "overloaded"})),

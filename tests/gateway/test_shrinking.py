@@ -111,7 +111,7 @@ def test_a_failed_count_leaves_the_first_refusal(gateway, provider, new_account,
         (RESPONSES, {}, "max_output_tokens"),
         (MESSAGES, {"max_tokens": 128_000}, "max_tokens"),
         (CHAT, {}, "max_completion_tokens"),
-        (CHAT, {"max_tokens": "lots"}, "max_tokens"),
+        (CHAT, {"max_tokens": 99_000}, "max_tokens"),
         (CHAT, {"max_tokens": 5, "max_completion_tokens": 100_000}, "max_completion_tokens"),
     ],
 )
@@ -140,7 +140,8 @@ def test_the_field_that_is_added_is_one_that_the_provider_keeps_to(gateway, prov
         assert provider.requests[-1].body.count(b"max_") == provider.requests[-1].body.count(b"max_tokens") == 1
         assert provider.requests[-1].json["max_tokens"] < 2_000
     assert gateway.call(RESPONSES, body_for(RESPONSES, model="fake/deaf"), key=key).status == 402
-    assert gateway.call(CHAT, chat(n_predict=-1), key=key).status == 402
+    for odd in ({"n_predict": -1}, {"max_tokens": 0}, {"max_tokens": "5"}):
+        assert gateway.call(CHAT, chat(**odd), key=key).status == 402
 
 
 def test_too_small_a_ceiling_is_refused_as_before(gateway, provider, new_account):

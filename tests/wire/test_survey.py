@@ -16,6 +16,7 @@ from farebox.gateway.planning.plan import make_plan
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.services import Services
 from farebox.ledger.rules.keys import Key
+from farebox.ledger.rules.terms import Terms
 from farebox.wire.protocols import CHAT, MESSAGES, RESPONSES
 from farebox.wire.survey import table
 from tests.gateway.conftest import RICH_PRICE, model, provider_table
@@ -77,7 +78,8 @@ class NoIds:
 def hold_of():
     """The hold less what the body's own bytes add, in nanodollars, or REFUSED."""
     services = Services(build_catalog(tomllib.loads(TOML, parse_float=Decimal)), NoIds(), None)
-    caller = SimpleNamespace(key=Key("key", "", "default", ""), account_name="account")
+    account = SimpleNamespace(terms=Terms())
+    caller = SimpleNamespace(key=Key("key", "", "default", ""), account_name="account", account=account)
 
     def hold(protocol, body, spell=json.dumps):
         content = spell({"model": "fake/m"} | body).encode().ljust(30_000)
@@ -210,6 +212,7 @@ def test_the_same_words_in_a_functions_own_data_change_nothing(hold_of, data):
         '"tools":[{"type":["mcp"]}]',
         '"tools":[[{"type":"mcp"}]]',
         '"tools":[' + '{"tools":[' * 9 + '{"type":"mcp"}' + "]}" * 9 + "]",
+        '"input":[{"role":"user","content":[{"type":"item_reference","id":"theirs"}]}]',
         '"tools":[' + '{"type":"function"},' * 60_000 + '{"type":"mcp"}]',
         '"input":[[{"id":"theirs"}]]',
         '"input":[7,"a",{"id":"theirs"}]',

@@ -1,5 +1,6 @@
 """What to charge for: the usage that was reported, and an estimate of the work that was done and never reported."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from farebox.catalog.schema import Model
@@ -30,7 +31,7 @@ def usage_of(request: Request, reply: Reply, *, is_broken: bool = False) -> Usag
     usage = _reported(request, reply)
     if reply.is_unbilled_refusal and not usage.cost_usd:
         return None
-    tokens = usage.passes[0].tokens
+    tokens = _model_tokens(usage)
     has_ended_well = reply.has_finished and not (is_broken or reply.failed)
     # Text may trail the usage of a reply that ends well, but a usage with no output cannot have covered it.
     is_reported = reply.has_usage or (has_ended_well and reply.has_had_usage and _output_tokens(tokens))
@@ -53,7 +54,7 @@ def usage_when_cut(request: Request, reply: Reply, quiet_ms: int) -> Usage:
     prompt_tokens = _input_tokens(usage.passes[0].tokens) or likely_tokens(
         model, demand, request.known, with_media=True
     )
-    seen_tokens = max(_tokens_in(reply.output.text_bytes), _output_tokens(usage.passes[0].tokens))
+    seen_tokens = max(_tokens_in(reply.output.text_bytes), _output_tokens(_model_tokens(usage)))
     hidden_tokens = quiet_ms * model.output_tokens_per_second // 1000 * demand.choices
     if named := _named_work(request, reply.output.items, prompt_tokens, quiet_ms):
         usage.passes.append(named)
@@ -96,7 +97,7 @@ def _estimate(request: Request, usage: Usage, input_tokens: int, output_tokens: 
         run.estimated["audio_input"] = sound_tokens if is_sound else 0
         run.estimated["input"] = input_tokens - run.estimated["audio_input"]
     kind = "audio_output" if "audio" in request.demand.modalities else "output"
-    run.estimated[kind] = max(0, output_tokens - _output_tokens(run.tokens))
+    run.estimated[kind] = max(0, output_tokens - _output_tokens(_model_tokens(usage)))
     if usage.tiers <= {"auto"}:  # The provider has not said which tier served.
         usage.tiers = asked_tiers(request.model, request.demand)
     usage.estimated = True
@@ -124,6 +125,13 @@ def _named_work(request: Request, items: list[Item], prompt_tokens: int, quiet_m
     output_tokens = max(advice_tokens, quiet_ms * advisor.output_tokens_per_second // 1000)
     estimated = {"input": calls * prompt_tokens, "output": output_tokens}
     return Pass({}, advisor.entry.upstream_model, estimated=estimated)
+
+
+def _model_tokens(usage: Usage) -> dict[str, int]:
+    """As reported, over all the passes of the request's own model."""
+    if len(usage.passes) == 1:
+        return usage.passes[0].tokens
+    return sum((Counter(run.tokens) for run in usage.passes if not (run.model or run.is_tool)), Counter())
 
 
 def _input_tokens(tokens: dict[str, int]) -> int:

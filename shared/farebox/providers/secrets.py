@@ -15,7 +15,7 @@ from farebox.telemetry import log
 _FOUND_SECONDS = 300
 _MISSING_SECONDS = 10
 _UNREADABLE_SECONDS = 1  # Long enough that those who waited for one failed read do not each make another.
-_READ_TRIES = 4
+_READ_TRIES = 3
 
 
 class SecretUnreadable(Exception):

@@ -106,8 +106,11 @@ class Output:
             self._add_item(block, len(self._items))
 
     def start_item(self, raw: Raw) -> None:
+        """A container is paid for from its start, whether or not its first call finishes."""
         if type(item := self._decode(raw)) is dict:
             self._add_id("item_reference", item.get("id"))
+            if _TOOL_ROUNDS.get(str(item.get("type"))) in CONTAINER_FEES and _container_id(item):
+                self._add_item(item, len(self._items))
 
     def finish_item(self, raw: Raw) -> None:
         """Its text has come already, as deltas."""
@@ -137,14 +140,14 @@ class Output:
 
     def _add_item(self, item: Json, position: int) -> None:
         item_type, item_id = str(item.get("type")), item.get("id")
-        container_id = item.get("container_id") or _member(item, "environment").get("container_id")
+        container_id = _container_id(item)
         is_round = self._ran_at_provider(item, item_type)
         svg_usage = _member(item, "svg_usage")
         self._items[item_id if isinstance(item_id, str) else position] = Item(
             item_type,
             is_round,
             _TOOL_ROUNDS.get(item_type) if is_round and _is_paid(item) else None,
-            container_id if isinstance(container_id, str) else None,
+            container_id,
             _result_bytes(item) if is_round or item_type == "shell_call_output" else 0,
             item_type == "server_tool_use" and item.get("name") == "advisor",
             svg_usage or None,
@@ -178,6 +181,11 @@ class Output:
 
 def _member(parent: Json, name: str) -> Json:
     return child if type(child := parent.get(name)) is dict else {}
+
+
+def _container_id(item: Json) -> str | None:
+    container_id = item.get("container_id") or _member(item, "environment").get("container_id")
+    return container_id if isinstance(container_id, str) else None
 
 
 def _is_paid(item: Json) -> bool:

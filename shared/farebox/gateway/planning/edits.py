@@ -40,11 +40,18 @@ def kept_ceilings(model: Model, protocol: Protocol) -> list[str]:
     return [field for field in protocol.ceiling_fields if field not in model.ignored_ceilings]
 
 
+def can_lower_ceiling(model: Model, protocol: Protocol, body: Body) -> bool:
+    """A ceiling such as 0 or "5" is left alone, since a number in its place could raise it."""
+    given = [value for value in body.values(protocol.ceiling_fields) if value is not None]
+    is_plain = all(type(value) is int and value > 0 for value in given) and not body.is_active("n_predict")
+    return is_plain and bool(kept_ceilings(model, protocol))
+
+
 def lowered_ceiling(model: Model, protocol: Protocol, body: Body, ceiling: int) -> Edits:
     """Lowers each ceiling field that is above `ceiling`, and adds one if the provider keeps to none of them."""
     kept = kept_ceilings(model, protocol)
     given = {field: value for field in protocol.ceiling_fields if (value := body.value(field)) is not None}
-    fields: list[str] = [field for field, value in given.items() if type(value) is not int or not 0 < value <= ceiling]
+    fields: list[str] = [field for field, value in given.items() if value > ceiling]
     if given.keys().isdisjoint(kept):
         # OpenAI's reasoning models refuse `max_tokens`, so it is the last choice.
         fields.append(kept[0] if model.provider.requires_max_tokens else kept[-1])

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, replace
 
 from farebox.gateway.http.exchange import Exchange
-from farebox.gateway.planning.edits import kept_ceilings, lowered_ceiling
+from farebox.gateway.planning.edits import can_lower_ceiling, lowered_ceiling
 from farebox.gateway.planning.plan import Candidate, Plan
 from farebox.gateway.services import Services
 from farebox.gateway.upstream import can_count, count_tokens
@@ -89,7 +89,7 @@ def _fitted_ceiling(plan: Plan, candidate: Candidate, asked: Quote, nanos: int) 
     """None where no useful ceiling fits, or where the provider would not keep to one."""
     if asked.hold_nanos <= nanos:
         return asked.ceiling
-    if plan.body.is_active("n_predict") or not kept_ceilings(candidate.model, plan.demand.protocol):
+    if not can_lower_ceiling(candidate.model, plan.demand.protocol, plan.body):
         return None
     least = max(_LEAST_FITTED_TOKENS, thinking_budget(plan.body, plan.demand) + 1)
     # Half is left for a second request, unless that would cut this one to a small part of what it asked for.

@@ -1,6 +1,7 @@
 """Sending the body to each of a route's models in turn, until one answers or none is left."""
 
-from contextlib import suppress
+import asyncio
+from contextlib import nullcontext, suppress
 
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.relaying.generation import Cut, Generation
@@ -13,6 +14,7 @@ from farebox.providers.secrets import SecretUnreadable
 from farebox.telemetry import Metric, log
 from farebox.wire.errors import is_operators_trouble
 
+_FAILURE_SECONDS = 2
 _CHARGED = "The provider's work until then is charged as an estimate."
 _NEEDS_OPERATOR = "The provider refused this gateway's own account. Tell the operator; nothing was charged."
 _UNREACHABLE = "The connection to the provider failed. Nothing was charged; try again."
@@ -96,9 +98,16 @@ async def _send(generation: Generation) -> Answer:
 async def _read(generation: Generation, answer: Answer) -> bytes:
     """The content for the caller, unless it is a failure that the caller is not to see."""
     call = generation.call
+    is_passed_over = not call.is_last and (answer.status in (408, 429) or answer.status >= 500)
     try:
-        content = await read_whole(answer, generation.exchange.memory, MAX_REPLY_BYTES)
-    except TooLarge as error:
+        # Such a failure is read only for any usage in it, which is not worth a long wait.
+        async with asyncio.timeout(_FAILURE_SECONDS) if is_passed_over else nullcontext():
+            content = await read_whole(answer, generation.exchange.memory, MAX_REPLY_BYTES)
+    except (TooLarge, TimeoutError) as error:
+        if is_passed_over:
+            raise _Failed(f"status_{answer.status}") from None
+        if isinstance(error, TimeoutError):
+            raise
         call.reply.output.add_unread(error.size)
         raise Cut("size") from None
     reply = call.reply
@@ -108,11 +117,10 @@ async def _read(generation: Generation, answer: Answer) -> bytes:
         details = {"provider": call.candidate.model.entry.provider, "status": answer.status}
         log.error("a provider refused our key or our account's credit", extra=details)
         raise _Failed("provider_auth_failed", Refusal("provider_auth_failed", _NEEDS_OPERATOR))
-    if not call.is_last:
-        if answer.status in (408, 429) or answer.status >= 500:
-            raise _Failed(f"status_{answer.status}")
-        if call.was_accepted and (has_no_answer or not (reply.has_spoken or reply.has_output)):
-            raise _Failed("provider_error")
+    if is_passed_over:
+        raise _Failed(f"status_{answer.status}")
+    if call.was_accepted and not call.is_last and (has_no_answer or not (reply.has_spoken or reply.has_output)):
+        raise _Failed("provider_error")
     return renamed if call.was_accepted else content
 
 

@@ -152,8 +152,13 @@ def _add_envelope(findings: Findings, part: _Part, depth: int) -> None:
         findings.add_ids("audio", findings.reader.object(part.audio).raw("id"))
     if part.file_id:
         findings.add_ids("file_id", part.file_id)
+    if part.image_url or part.audio_url or part.video_url or part.file_url or part.file_data:
+        as_media = msgspec.structs.replace(part, type="input_image" if part.image_url else "input_file")
+        _add_media(findings, as_media, depth, is_result=False)
     if part.type is None:
         return
+    if part.type == "item_reference":
+        findings.add_ids("item_reference", part.id)
     if part.tool:
         survey_tools(findings, part.tool)
     for inner in (part.tool_changes, part.tool_references):

@@ -1,5 +1,10 @@
 """Tools and plugins, wherever they are declared."""
 
+from typing import Literal
+
+import msgspec
+from msgspec import Raw
+
 from farebox.wire.members import opening
 from farebox.wire.survey import table
 from farebox.wire.survey.findings import Findings, Tool
@@ -9,12 +14,31 @@ from farebox.wire.survey.table import Facts, Kind
 _MAX_DEPTH = 6
 _FUNCTIONS = ("function", "custom")
 _WRAPPED = ("tools", "definition", "reference", "add", "replace")  # Where one declaration holds others.
+_NOTHING = Raw()
+
+
+class _Function(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """An ordinary function. Any other field or type, even a repeated one, fails to decode."""
+
+    type: Literal["function", "custom"] = "function"
+    function: Raw = _NOTHING
+    name: Raw = _NOTHING
+    description: Raw = _NOTHING
+    parameters: Raw = _NOTHING
+    input_schema: Raw = _NOTHING
+    strict: Raw = _NOTHING
+    defer_loading: Raw = _NOTHING
+
+
+_decode_functions = msgspec.json.Decoder(list[_Function]).decode
 
 
 def survey_tools(findings: Findings, raw: Json, depth: int = 0) -> None:
     """`raw` is a tool, a list of tools, or a change to them."""
     if depth > _MAX_DEPTH:
         raise Unreadable("its tools are nested too deeply")
+    if _has_only_functions(raw):
+        return
     for tool in findings.reader.objects(raw):
         for name in ("cache_control", "caching"):
             if options := tool.raw(name):
@@ -36,6 +60,15 @@ def survey_plugins(findings: Findings, raw: Json) -> None:
         if facts.kind is not Kind.OWN and plugin.value("enabled") is not False:
             uses = dearest_count(plugin.value("max_uses") or plugin.value("max_results"))
             findings.tools.append(Tool(plugin_id, facts, findings.param, is_field=True, max_uses=uses))
+
+
+def _has_only_functions(raw: Json) -> bool:
+    """The usual case, and several times quicker than a strict reading."""
+    try:
+        _decode_functions(raw)
+    except msgspec.ValidationError:
+        return False
+    return True
 
 
 def _add_tool(findings: Findings, tool: Settings, tool_type: str) -> None:
