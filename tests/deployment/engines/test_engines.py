@@ -1,25 +1,12 @@
 """Installs what is needed while there is a network, then runs the tests where there is none."""
 
-import subprocess
-import sys
-
 import pytest
 
 from tests.deployment.engines import ministack
 from tests.deployment.engines.release import built_release
-from tests.support.processes import ROOT, environment
+from tests.support.isolation import run_isolated
 
 pytestmark = [pytest.mark.sam, pytest.mark.timeout(900)]
-
-ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
-WITH_LOOPBACK = ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
-
-
-def run_isolated(folder, *arguments, env=None):
-    options = ["--quiet", "--tb=short", "--no-skips", "--durations=8", "-p", "no:cacheprovider"]
-    tests = [sys.executable, "-m", "pytest", *options, f"--basetemp={folder}/tests", *arguments]
-    env = environment({"TMPDIR": folder} | (env or {}))
-    assert subprocess.call([*ISOLATED, *WITH_LOOPBACK, *tests], cwd=ROOT, env=env) == 0, "see the captured output"
 
 
 def test_the_stack_is_deployed_upgraded_and_deleted_on_ministack(built, tmp_path):
