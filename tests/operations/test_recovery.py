@@ -158,7 +158,11 @@ def test_a_backup_brings_back_balances_keys_and_usage(books, restoring, lost, ba
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [([], "say what to restore"), (["--from", "StateTable"], "not a Ledger"), (["--from", "absent"], "not found")],
+    [
+        ([], "say what to restore"),
+        (["--from", "StateTable"], "not a Ledger"),
+        (["--from", "absent"], "no table 'absent'"),
+    ],
 )
 def test_restore_refuses_what_is_not_a_backup(books, options, cause):
     result = run_cli("ledger", "restore", *options)

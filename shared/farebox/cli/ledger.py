@@ -157,7 +157,7 @@ async def restore(
       farebox ledger restore --at 2027-01-02T09:00:00Z --stack farebox
       farebox ledger restore --from old-LedgerTable-1A2B3C --stack farebox
     """
-    moment_ms = parse_span(at, store.now_ms())[0] if at else None
+    moment_ms = parse_span(at, store.now_ms())[0] if at is not None else None
     if source:
         confirm(f"Every event of {source!r} is copied into {store.ledger!r}, for good. Go on?", yes)
     with interruptible(), progress_bar("restoring") as progress:

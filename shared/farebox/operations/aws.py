@@ -40,7 +40,10 @@ def trying_to(task: str) -> Iterator[None]:
 
     try:
         yield
-    except (BotoCoreError, ClientError) as error:
+    except ClientError as error:
+        refusal = error.response["Error"]
+        raise Unavailable(f"cannot {task}: {refusal.get('Message') or refusal.get('Code')}") from None
+    except BotoCoreError as error:
         raise Unavailable(f"cannot {task}: {error}") from None
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from farebox.errors import Invalid, Unavailable
+from farebox.errors import Invalid, NotFound, Unavailable
 from farebox.ledger.views import Json
 from farebox.operations.aws import aws_client, aws_session, trying_to
 from farebox.operations.repair import Progress
@@ -20,7 +20,7 @@ _POLL_SECONDS = 10
 def restore(source: str | None, moment_ms: int | None, progress: Progress) -> Json:
     """Copy `source`, by default the Ledger itself, into the Ledger: as it was at that moment, or else as it is now."""
     ledger = os.environ["FAREBOX_LEDGER_TABLE"]
-    source = source or ledger
+    source = ledger if source is None else source
     if source == ledger and moment_ms is None:
         raise Invalid("say what to restore: --at a time before the damage, or --from another table")
     tables = aws_client("dynamodb", attempts=8)
@@ -42,7 +42,10 @@ def restore(source: str | None, moment_ms: int | None, progress: Progress) -> Js
 
 
 def _described(tables: Any, name: str) -> Json:
-    return dict(tables.describe_table(TableName=name)["Table"])
+    try:
+        return dict(tables.describe_table(TableName=name)["Table"])
+    except tables.exceptions.ResourceNotFoundException:
+        raise NotFound(f"there is no table {name!r} here: check the name, the region and the profile") from None
 
 
 def _copy(tables: Any, source: str, ledger: str, progress: Progress) -> int:
