@@ -25,7 +25,7 @@ from farebox.catalog.schema import (
     Provider,
 )
 from farebox.errors import Invalid
-from farebox.wire.protocols import PROTOCOLS
+from farebox.wire.protocols import PROTOCOLS, UNIT_FEES, WRITING_PROTOCOLS
 
 _Shape = TypeVar("_Shape")
 
@@ -168,9 +168,11 @@ def _model(name: str, table: Any, providers: dict[str, Provider], document: Docu
     for protocol in protocols:
         _require(protocol in provider.protocols, (*place, "protocols"), f'its provider does not list "{protocol}"')
     _check_amount(entry.markup_percent, (*place, "markup_percent"), lowest=-100)
+    has_window = entry.context_window or set(protocols).isdisjoint((*WRITING_PROTOCOLS, "embeddings"))
+    _require(has_window, place, "missing key `context_window`")
     if entry.price:
-        has_output = entry.price.output is not None or protocols == ("embeddings",)
-        _require(has_output, (*place, "price"), "missing key `output`")
+        for protocol in protocols:
+            _check_is_priced(protocol, table["price"], (*place, "price"))
         for keys, amount in _amounts(entry.price):
             _check_amount(amount, (*place, "price", *keys))
         for key in (*entry.price.fees, *entry.price.multipliers):
@@ -194,6 +196,18 @@ def _model(name: str, table: Any, providers: dict[str, Provider], document: Docu
         provider.ignored_ceilings if entry.ignored_ceilings is None else entry.ignored_ceilings,
         next(filter(None, speeds)),
     )
+
+
+def _check_is_priced(protocol: str, price: dict[str, Any], place: Place) -> None:
+    """Nothing is free by accident: a price of zero has to be written."""
+    unit = UNIT_FEES.get(protocol)
+    if unit in price.get("fees", {}):
+        return
+    instead = f", or price it by the unit with fees = {{ {unit} = ... }}" if unit else ""
+    _require("input" in price, place, f"missing key `input`{instead}")
+    outputs = {"images": "image_output", "speech": "audio_output", "transcriptions": "output"}
+    if output := "output" if protocol in WRITING_PROTOCOLS else outputs.get(protocol):
+        _require(output in price or "output" in price, place, f"missing key `{output}`{instead}")
 
 
 def _surcharged(price: Price, percent: Decimal) -> Price:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, field
 
-from farebox.wire.protocols import CeilingField, ProtocolName
+from farebox.wire.protocols import WRITING_PROTOCOLS, CeilingField, ProtocolName
 
 MODEL_ID = re.compile(r"[A-Za-z0-9._:/@-]{1,128}")
 
@@ -48,9 +48,9 @@ class LongContext(Table, frozen=True):
 
 
 class Price(Table, frozen=True):
-    """Dollars per million tokens; fees are dollars per call."""
+    """Dollars per million tokens; fees are dollars per call, or per unit of another protocol."""
 
-    input: Decimal
+    input: Decimal = Decimal(0)  # Only a model that is priced by its protocol's unit may leave it out.
     output: Decimal | None = None
     cache_read: Decimal | None = None
     cache_write: Decimal | None = None
@@ -106,7 +106,7 @@ class Provider(Table, frozen=True):
 class ModelEntry(Table, frozen=True):
     provider: str
     upstream_model: Annotated[str, Meta(min_length=1)]
-    context_window: Positive
+    context_window: Positive = 0  # Only a model that reads no conversation may leave it out.
     max_output_tokens: Positive | None = None
     protocols: Protocols | None = None
     status: Literal["active", "deprecated", "retired"] = "active"
@@ -152,6 +152,10 @@ class Model:
     ignored_ceilings: tuple[CeilingField, ...]
     output_tokens_per_second: int
     account_markup_percent: Decimal | None = None  # Set where `markup_percent` is an account's own.
+
+    @property
+    def writes_text(self) -> bool:
+        return any(protocol in WRITING_PROTOCOLS for protocol in self.protocols)
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ def ordinary_holds(catalog: Catalog, markup_percent: Decimal | None = None, mode
     return {
         model.id: quote(model, demand, ceiling).hold_nanos
         for model in Offer(catalog, markup_percent, models).models()
-        if model.entry.price and model.entry.status != "retired" and model.protocols != ("embeddings",)
+        if model.entry.price and model.entry.status != "retired" and model.writes_text
         if (ceiling := output_ceiling(model, demand))
     }
 

@@ -3,7 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-ProtocolName = Literal["chat", "responses", "messages", "embeddings"]
+ProtocolName = Literal[
+    "chat", "responses", "messages", "embeddings", "images", "transcriptions", "speech", "moderations", "rerank"
+]
+WRITING_PROTOCOLS = ("chat", "responses", "messages")  # Their models write text, up to an output ceiling.
+# The fee by which a protocol may be priced, in place of tokens or beside them.
+UNIT_FEES = {"images": "image", "transcriptions": "second", "speech": "character", "rerank": "search_unit"}
 CeilingField = Literal["max_tokens", "max_completion_tokens", "max_output_tokens"]
 
 

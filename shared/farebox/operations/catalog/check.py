@@ -62,12 +62,12 @@ def _warnings(catalog: Catalog) -> list[str]:
 
 def _model_warnings(model: Model) -> list[str]:
     found = []
-    if model.entry.max_output_tokens is None and model.protocols != ("embeddings",):
+    if model.entry.max_output_tokens is None and model.writes_text:
         found.append("no max_output_tokens, so a call that sets no output ceiling is refused")
     if model.markup_percent < 0:
         found.append("markup_percent is negative, so calls are sold below cost")
     ignored = ignored_ceilings(model.entry.provider, model.entry.upstream_model)
-    if model.protocols != ("embeddings",) and not set(ignored) <= set(model.ignored_ceilings):
+    if model.writes_text and not set(ignored) <= set(model.ignored_ceilings):
         found.append(f"its output can pass the ceiling that is held for; set ignored_ceilings = {json.dumps(ignored)}")
     price = model.entry.price
     if price is None:
