@@ -137,7 +137,7 @@ MISTAKES = [
     ('"small-1"', '""', "cannot be empty"),
     ("usage = true", "usage = True", "in lower case"),
     ("usage = true", 'usage = "true"', "true or false, without quotes"),
-    ('"responses"', '"response"', '"chat", "responses", "messages", "embeddings"; did you mean "responses"?'),
+    ('"responses"', '"response"', '"moderations", "rerank"; did you mean "responses"?'),
     ('["chat", "responses"]', '"chat"', "write a list"),
     ('"authorization"', '"Authorization"', 'did you mean "authorization"?'),
     ('provider = "acme"', 'provider = "acne"', 'there is no provider "acne"; did you mean "acme"?'),
