@@ -13,6 +13,13 @@ from tests.support.waiting import wait_until
 HOLD = plain_hold_usd(chat())
 
 
+def says_when_to_come_back(response):
+    """Clients sleep through a Retry-After, so a long wait is given as a time instead."""
+    if response.headers["retry-after"] is None:
+        return response.headers["x-should-retry"] == "false" and response.headers["x-farebox-resets-at"]
+    return 0 < int(response.headers["retry-after"]) <= 120
+
+
 @pytest.fixture(scope="module")
 def second_gateway(make_gateway):
     with make_gateway() as gateway:
@@ -32,7 +39,7 @@ def burst(gateway, second_gateway, provider):
         meanwhile()
         gate.open()
         responses = [future.result() for future in futures]
-        assert all(int(response.headers["retry-after"]) > 0 for response in responses if response.status == 429)
+        assert all(says_when_to_come_back(response) for response in responses if response.status == 429)
         outcomes = Counter("ok" if reply.status == 200 else reply.json["error"]["code"] for reply in responses)
         assert gate.arrivals == outcomes["ok"]
         return outcomes

@@ -13,7 +13,9 @@ HOLD = plain_hold_usd(chat())
 
 
 def spending(usd):
-    return Reply.json(completion({"prompt_tokens": int(Decimal(usd) * 1_000_000), "completion_tokens": 0}))
+    reply = completion({"prompt_tokens": int(Decimal(usd) * 1_000_000), "completion_tokens": 0})
+    reply["choices"][0]["message"]["content"] = ""
+    return Reply.json(reply)
 
 
 @pytest.mark.parametrize("is_settling", [True, False])
@@ -56,9 +58,9 @@ def test_a_spend_cap_says_whether_waiting_will_help(gateway, provider, new_accou
     gateway.call(CHAT, chat(), key=account.key)
     spent, hopeless = (gateway.call(CHAT, chat(n=n), key=account.key) for n in (1, 2))
     assert error_of(spent) == error_of(hopeless) == (429, "spend_rate_exceeded", None)
-    assert (spent.headers["x-should-retry"], hopeless.headers["x-should-retry"]) == (None, "false")
+    assert (spent.headers["x-should-retry"], hopeless.headers["x-should-retry"]) == ("false", "false")
     assert "larger than the whole" in hopeless.json["error"]["message"]
-    assert 0 < int(spent.headers["retry-after"]) <= 31 * 86_400
+    assert spent.headers["x-farebox-resets-at"] in spent.json["error"]["message"]
 
 
 def test_token_counts_need_no_credit_but_count_against_request_rates(gateway, new_account):

@@ -10,6 +10,7 @@ from farebox.gateway.planning.shrinking import Funds, shrink
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.services import Services
 from farebox.gateway.shortfalls import refusal_for
+from farebox.gateway.tags import read_tags
 from farebox.ledger.callers import Caller
 from farebox.ledger.holding import Hold, Stale, count_request, place_hold
 from farebox.ledger.rules.purse import Purse
@@ -41,6 +42,7 @@ async def admit(services: Services, exchange: Exchange, protocol: Protocol) -> A
     else:
         caller = await authenticate(services, exchange)
     try:
+        tags = read_tags(exchange, services.catalog.brand)
         content = await read_content(services, exchange, caller.key.id)
     except Refusal:
         await authenticate(services, exchange)
@@ -51,7 +53,7 @@ async def admit(services: Services, exchange: Exchange, protocol: Protocol) -> A
     for _ in range(_MAX_TRIES):
         try:
             plan = plan or await make_plan(services, exchange, caller, protocol, content)
-            return Admitted(caller, plan, await _cover(services, exchange, caller, plan), deadline_ms)
+            return Admitted(caller, plan, await _cover(services, exchange, caller, plan, tags), deadline_ms)
         except Stale:
             caller, plan = await authenticate(services, exchange), None
         except Refusal:
@@ -73,7 +75,9 @@ async def admit(services: Services, exchange: Exchange, protocol: Protocol) -> A
     raise Busy("the account keeps changing")
 
 
-async def _cover(services: Services, exchange: Exchange, caller: Caller, plan: Plan) -> Hold | None:
+async def _cover(
+    services: Services, exchange: Exchange, caller: Caller, plan: Plan, tags: dict[str, str]
+) -> Hold | None:
     protocol = plan.demand.protocol
     exchange.log_fields["route"] = plan.route
     if not protocol.billed:
@@ -81,7 +85,7 @@ async def _cover(services: Services, exchange: Exchange, caller: Caller, plan: P
         return None
     model, request_id = plan.candidates[0].model.id, exchange.request_id
     return await place_hold(
-        services.store, caller, plan.hold_nanos, model=model, protocol=protocol.name, request_id=request_id
+        services.store, caller, plan.hold_nanos, model=model, protocol=protocol.name, request_id=request_id, tags=tags
     )
 
 

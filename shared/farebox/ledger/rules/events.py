@@ -200,6 +200,7 @@ class GenerationEvent(LedgerItem, frozen=True, kw_only=True):
     generation_id: str
     hold_usd: Decimal
     resource: str | None = None
+    team: str | None = None  # The one that the resource was in when the request was admitted.
     key_id: str | None = None
     request_id: str | None = None
     model: str | None = None
