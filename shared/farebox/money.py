@@ -27,6 +27,18 @@ def usd_text(nanos: int) -> str:
     return decimal_text(to_usd(nanos))
 
 
+def dollar_text(usd: Decimal | str, *, grouped: bool = False) -> str:
+    """With every digit: $1.50, -$0.0002, or when `grouped`, $1,000.00."""
+    text = decimal_text(Decimal(usd))
+    whole, _, fraction = text.removeprefix("-").partition(".")
+    sign = "-" if text.startswith("-") else ""
+    return f"{sign}${int(whole):,}.{fraction}" if grouped else f"{sign}${whole}.{fraction}"
+
+
 def dollars(nanos: int) -> str:
-    """For messages: $1.50, -$0.0002."""
-    return f"{'-' if nanos < 0 else ''}${usd_text(abs(nanos))}"
+    return dollar_text(to_usd(nanos))
+
+
+def percent_text(percent: Decimal | str) -> str:
+    """20%, 12.50%."""
+    return decimal_text(Decimal(percent)).removesuffix(".00") + "%"

@@ -11,8 +11,8 @@ from urllib.parse import quote
 import boto3
 import pytest
 
-from farebox.admin import reports
 from farebox.admin.handler import handler
+from farebox.operations.reports import events
 from tests.support.catalog import MODEL
 from tests.support.cli import run_cli
 from tests.support.function_url import CALLER, FunctionUrl, url_event
@@ -199,7 +199,7 @@ def test_pages_give_each_item_once(admin, gateway, account, path, pump):
 
 
 def test_a_filter_reads_a_bounded_stretch_for_each_page(admin, account, path, monkeypatch):
-    monkeypatch.setattr(reports, "_MOST_EVENTS_READ", 2)
+    monkeypatch.setattr(events, "MOST_EVENTS_READ", 2)
     assert admin("GET", f"{path}/events?type=key").json["data"] == []
     assert every_page(admin, f"{path}/events?type=key") == account.events("key.created")
     assert every_page(admin, f"{path}/events?until=2020-01-01T00:00:00Z") == []

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farebox.cli.amounts import typed_usd
+from farebox.cli.manage.amounts import typed_usd
 from farebox.errors import Invalid
 from farebox.ledger.rules.clock import iso, ms_of
 from farebox.money import usd_text

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from farebox.admin import bodies
-from farebox.admin.fields import PathName, Tables
+from farebox.admin.fields import PathName, Status, Tables
 from farebox.admin.paging import PAGE_SIZE, Cursor, PageSize, page_of, place_of
 from farebox.admin.responses import (
     Account,
@@ -15,10 +15,8 @@ from farebox.admin.responses import (
     UnavailableAccount,
     UnavailableResource,
 )
-from farebox.ledger.rules.terms import Status
-from farebox.ledger.views import Json
 from farebox.money import to_nanos
-from farebox.operations import accounts, credit
+from farebox.operations import Json, accounts, credit
 from farebox.operations.terms import Amendment, amend
 
 router = APIRouter(prefix="/accounts", tags=["accounts"])

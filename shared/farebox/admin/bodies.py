@@ -5,12 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from farebox.admin.fields import MomentMs, Name, Usd
-from farebox.ledger.rules.clock import Period
-from farebox.ledger.rules.terms import DEFAULT_RESOURCE, MAX_OPEN_HOLDS, Limit, LimitKind
-from farebox.operations.terms import UNCHANGED, Amendment
+from farebox.admin.fields import MomentMs, Name, Patterns, Percent, Period, Usd
+from farebox.operations.terms import UNCHANGED, Amendment, LimitChange
 
-_LIMIT_KINDS: dict[str, LimitKind] = {"spend_caps": "spend_cap", "budgets": "budget", "rate_limits": "requests"}
+_LIMIT_KINDS: dict[str, Any] = {"spend_caps": "spend_cap", "budgets": "budget", "rate_limits": "requests"}
 
 _Period = Annotated[Period | None, Field(description="A UTC window; null for a lifetime.")]
 _Limits: Any = Field(default_factory=list, max_length=6, description="Replaces all of this kind; [] removes them.")
@@ -27,38 +25,40 @@ class MoneyLimit(Body):
     limit_usd: Usd
     period: _Period = None
 
-    def of_kind(self, kind: LimitKind) -> Limit:
-        return Limit(kind, self.limit_usd, self.period)
+    @property
+    def amount(self) -> Decimal:
+        return self.limit_usd
 
 
 class RateLimit(Body):
     limit: int = Field(ge=1, le=10**12, description="Requests.")
     period: _Period = None
 
-    def of_kind(self, kind: LimitKind) -> Limit:
-        return Limit(kind, Decimal(self.limit), self.period)
+    @property
+    def amount(self) -> Decimal:
+        return Decimal(self.limit)
 
 
 class Settings(Body):
     # These have factories so that the schema shows no default, which a generated client would send in a change.
     rate_limits: list[RateLimit] = _Limits
     overdraft_usd: Usd = Field(default_factory=Decimal)
-    max_open_holds: int = Field(default_factory=lambda: MAX_OPEN_HOLDS, ge=1, le=MAX_OPEN_HOLDS)
+    max_open_holds: int = Field(default_factory=int, ge=1, description="Requests running at once, up to 500.")
     fit_output: bool = Field(default_factory=bool, description="Lower a request's output ceiling to the money left.")
 
     def amendment(self) -> Amendment:
-        limits = {
-            kind: [limit.of_kind(kind) for limit in getattr(self, name)]
-            for name, kind in _LIMIT_KINDS.items()
-            if name in self.model_fields_set
-        }
-        others = ("overdraft_usd", "max_open_holds", "low_balance_usd", "fit_output")
-        return Amendment(limits, **{name: self.given(name) for name in others})
+        lists = {kind: getattr(self, name) for name, kind in _LIMIT_KINDS.items() if name in self.model_fields_set}
+        changes = [LimitChange(kind, limit.amount, limit.period) for kind, some in lists.items() for limit in some]
+        others = ("overdraft_usd", "max_open_holds", "low_balance_usd", "fit_output", "markup_percent", "models")
+        settings = {name: self.given(name) for name in others}
+        return Amendment(limits=dict.fromkeys(lists, ()), limit_changes=changes, **settings)
 
 
 class AccountSettings(Settings):
     spend_caps: list[MoneyLimit] = _Limits
     low_balance_usd: Usd | None = None
+    markup_percent: Percent | None = Field(None, description="In place of the catalog's; null for the catalog's.")
+    models: Patterns | None = Field(None, description="Patterns that bound all of its keys; null for no list.")
 
 
 class ResourceSettings(Settings):
@@ -88,9 +88,9 @@ class Refund(Body):
 
 class KeySettings(Body):
     name: Name | None = None
-    models: list[str] | None = Field(None, description="Patterns such as `openai/*`; null allows every model.")
+    models: Patterns | None = Field(None, description="Patterns such as `openai/*`; null allows every model.")
     expires_at: MomentMs | None = None
 
 
 class NewKey(KeySettings):
-    resource: Name = DEFAULT_RESOURCE
+    resource: Name | None = Field(None, description="Null for `default`.")

@@ -7,8 +7,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from farebox.dynamo.protocol import TableError
-from farebox.errors import Conflict, Invalid, NotFound, Unavailable
+from farebox.errors import Conflict, Invalid, NotFound, StorageError, Unavailable
 from farebox.telemetry import log
 
 _CODES = {
@@ -20,7 +19,7 @@ _CODES = {
     500: "internal_error",
     503: "unavailable",
 }
-_STATUSES = {Invalid: 400, NotFound: 404, Conflict: 409, Unavailable: 503, TableError: 503}
+_STATUSES = {Invalid: 400, NotFound: 404, Conflict: 409, Unavailable: 503, StorageError: 503}
 _LONGEST_MESSAGE = 1_000
 
 

@@ -1,20 +1,22 @@
 """The kinds of value that requests are made of."""
 
 import re
-from datetime import datetime
+from collections.abc import Iterator
+from contextlib import contextmanager
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import unquote
 
 from fastapi import Depends, Path, Request
 from pydantic import AfterValidator, PlainValidator, WithJsonSchema
 
 from farebox.errors import Invalid
-from farebox.ledger.rules.clock import ms_of
-from farebox.ledger.store import Store
-from farebox.operations.checks import check_text, check_usd
+from farebox.operations import tables
+from farebox.operations.checks import check_markup, check_patterns, check_text, check_usd
+from farebox.operations.parsing import parse_instant
 
 _USD = r"^-?[0-9]{1,13}(\.[0-9]{1,9})?$"
+_PERCENT = r"^-?[0-9]{1,5}(\.[0-9]{1,6})?$"
 
 
 def _usd(value: object) -> Decimal:
@@ -25,14 +27,23 @@ def _usd(value: object) -> Decimal:
     return Decimal(value)
 
 
+def _percent(value: object) -> Decimal:
+    if not (isinstance(value, str) and re.fullmatch(_PERCENT, value)):
+        raise ValueError('a percentage is a decimal string with at most six decimals, such as "12.5"')
+    with _blaming_the_field():
+        check_markup(Decimal(value))
+    return Decimal(value)
+
+
+def _patterns(patterns: list[str]) -> tuple[str, ...]:
+    with _blaming_the_field():
+        check_patterns(patterns)
+    return tuple(patterns)
+
+
 def _moment_ms(value: object) -> int:
-    try:
-        moment = datetime.fromisoformat(value) if isinstance(value, str) else None
-    except ValueError:
-        moment = None
-    if not (moment and moment.tzinfo and 1970 <= moment.year < 2500):
-        raise ValueError("a time has a zone and lies between 1970 and 2500, such as 2027-06-30T12:00:00Z")
-    return ms_of(moment)
+    with _blaming_the_field():
+        return parse_instant(value if isinstance(value, str) else "")
 
 
 def _decoded(segment: str) -> str:
@@ -43,22 +54,35 @@ def _decoded(segment: str) -> str:
 
 
 def checked_name(text: str) -> str:
-    try:
+    with _blaming_the_field():
         check_text("a name", text)
-    except Invalid as error:
-        raise ValueError(str(error)) from None
     return text
 
 
-async def _store(request: Request) -> Store:
-    store: Store = request.state.store
+@contextmanager
+def _blaming_the_field() -> Iterator[None]:
+    """Pydantic names the field of a ValueError."""
+    try:
+        yield
+    except Invalid as error:
+        raise ValueError(str(error)) from None
+
+
+async def _store(request: Request) -> tables.Tables:
+    store: tables.Tables = request.state.store
     return store
 
 
+Period = Literal["minute", "hour", "day", "week", "month"]
+Status = Literal["active", "suspended", "closed"]
 Usd = Annotated[
     Decimal, PlainValidator(_usd), WithJsonSchema({"type": "string", "pattern": _USD, "examples": ["10.50"]})
 ]
+Percent = Annotated[
+    Decimal, PlainValidator(_percent), WithJsonSchema({"type": "string", "pattern": _PERCENT, "examples": ["20"]})
+]
+Patterns = Annotated[list[str], AfterValidator(_patterns)]
 MomentMs = Annotated[int, PlainValidator(_moment_ms), WithJsonSchema({"type": "string", "format": "date-time"})]
 Name = Annotated[str, AfterValidator(checked_name)]
 PathName = Annotated[str, Path(description="Percent-encoded, slashes included."), AfterValidator(_decoded)]
-Tables = Annotated[Store, Depends(_store)]
+Tables = Annotated[tables.Tables, Depends(_store)]

@@ -9,7 +9,7 @@ import re
 from itertools import pairwise
 
 from farebox.errors import Invalid
-from farebox.ledger.rules.keys import SECRET_PREFIX
+from farebox.operations.keys import secret_from
 
 _UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-([0-9a-f])[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}", re.IGNORECASE)
 _HEX = re.compile(r"[0-9a-f]{32,256}", re.IGNORECASE)
@@ -27,7 +27,7 @@ def derive_secret(idempotency_key: str, deployment: str) -> str:
             "send a version 4 UUID, or 32 to 256 random hex or base64 characters"
         )
     salt = f"farebox key {deployment}".encode()
-    return SECRET_PREFIX + hashlib.scrypt(idempotency_key.encode(), salt=salt, n=2**14, r=8, p=1, dklen=24).hex()
+    return secret_from(hashlib.scrypt(idempotency_key.encode(), salt=salt, n=2**14, r=8, p=1, dklen=24))
 
 
 def _looks_random(text: str) -> bool:

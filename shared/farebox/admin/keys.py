@@ -10,9 +10,8 @@ from farebox.admin.idempotency import derive_secret
 from farebox.admin.paging import PAGE_SIZE, Cursor, PageSize, page_of, place_of
 from farebox.admin.responses import IssuedKey, Key, Page
 from farebox.errors import Conflict
-from farebox.ledger.rules.clock import iso
-from farebox.ledger.views import Json
-from farebox.operations import keys
+from farebox.operations import Json, keys
+from farebox.operations.parsing import parse_instant
 
 router = APIRouter(tags=["keys"])
 
@@ -30,8 +29,8 @@ async def create_key(
     key = await keys.create_key(
         store, account, body.resource, name=body.name, models=body.models, expires_ms=body.expires_at, secret=secret
     )
-    expires_at = None if body.expires_at is None else iso(body.expires_at)
-    if (key["name"], key["models"], key["expires_at"]) != (body.name, body.models, expires_at):
+    expires_ms = key["expires_at"] and parse_instant(key["expires_at"])
+    if (key["name"], key["models"] and tuple(key["models"]), expires_ms) != (body.name, body.models, body.expires_at):
         raise Conflict(f"this Idempotency-Key made {key['id']}, which has other settings: send a new one")
     if key["status"] != "active":
         raise Conflict(f"this Idempotency-Key made {key['id']}, which is {key['status']}: send a new one")

@@ -9,7 +9,7 @@ import msgspec
 from fastapi import Query
 
 from farebox.errors import Invalid
-from farebox.ledger.views import Json
+from farebox.operations import Json
 from farebox.operations.checks import check_text
 
 PAGE_SIZE = 100

@@ -1,24 +1,20 @@
 """Events, receipts and usage."""
 
 from datetime import date
-from typing import Annotated, Literal, cast, get_args
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
 
 from farebox.admin.fields import MomentMs, Name, PathName, Tables
 from farebox.admin.paging import PAGE_SIZE, Cursor, PageSize, cursor_at, page_of, place_of
 from farebox.admin.responses import Event, Page, Receipt, Usage
-from farebox.errors import Invalid
-from farebox.ledger.refunds import read_refund
-from farebox.ledger.store import Store
-from farebox.ledger.usage.reports import Dimension, usage_report, usage_totals
-from farebox.ledger.views import Json, event_view, receipt_view
-from farebox.operations.reports.browse import Filter, find_generation, read_events
+from farebox.operations import Json
+from farebox.operations.reports.browse import Filter
+from farebox.operations.reports.events import event_page
+from farebox.operations.reports.explain import receipt
+from farebox.operations.reports.usage import parse_groupings, read_usage
 
 router = APIRouter(tags=["reports"])
-
-# A filter that matches little must not read a whole account in one invocation.
-_MOST_EVENTS_READ = 5_000
 
 By = Annotated[str, Query(description="Any of day, account, resource, key and model, with commas between.")]
 Day = Annotated[date | None, Query(description="A UTC day, included.")]
@@ -38,34 +34,18 @@ async def list_events(
     cursor: Cursor = None,
 ) -> Json:
     """In order of admission. With a filter, a page may be short or empty and still have a `next_cursor`."""
-    wanted = Filter(types=[type] if type else (), resource=resource, key_id=key_id)
-    events = read_events(
-        store,
-        account,
-        Filter(since, until),
-        after=place_of(cursor)[0],
-        backwards=order == "newest",
-        page_size=limit + 2 if wanted == Filter() else None,
+    wanted = Filter(since, until, [type] if type else (), resource, key_id)
+    page = await event_page(
+        store, account, wanted, limit=limit, after=place_of(cursor)[0], newest_first=order == "newest"
     )
-    found: list[Json] = []
-    read_count = 0
-    async for event in events:
-        if wanted.admits(event):
-            found.append(event_view(event))
-        if len(found) > limit:
-            break
-        if (read_count := read_count + 1) == _MOST_EVENTS_READ:
-            return {"data": found, "next_cursor": cursor_at([event.entry])}
-    return page_of(found, limit, lambda view: [view["entry"]])
+    return {"data": page.events, "next_cursor": page.next and cursor_at([page.next])}
 
 
 @router.get(
     "/accounts/{account}/generations/{generation_id}", response_model=Receipt, response_model_exclude_unset=True
 )
 async def show_receipt(store: Tables, account: PathName, generation_id: PathName) -> Json:
-    events = await find_generation(store, generation_id, account)
-    refund = await read_refund(store, account, events[-1].generation_id)
-    return receipt_view(events[-1], refund) | {"events": [event_view(event) for event in (*events, refund) if event]}
+    return await receipt(store, generation_id, account)
 
 
 @router.get("/accounts/{account}/usage", response_model=Usage, response_model_exclude_unset=True)
@@ -96,7 +76,7 @@ async def show_usage(
 
 
 async def _usage(
-    store: Store,
+    store: Tables,
     account: str | None,
     resource: str | None,
     by: str,
@@ -105,14 +85,11 @@ async def _usage(
     limit: int,
     cursor: str | None,
 ) -> Json:
-    dimensions = cast(list[Dimension], list(dict.fromkeys(by.split(","))))
-    if not set(dimensions) <= set(get_args(Dimension)):
-        raise Invalid(f"`by` is one or more of {', '.join(get_args(Dimension))}, with commas between")
+    groupings, after = parse_groupings([by]), place_of(cursor)
+    report = (await read_usage(store, account, since, until, resource)).by(*groupings)
 
     def place(row: Json) -> list[str]:
-        return [row[dimension] for dimension in dimensions]
+        return [row[name] for name in report["by"]]
 
-    after = place_of(cursor)
-    report = usage_report(await usage_totals(store, account, resource, since, until), dimensions)
     rows = [row for row in report["rows"] if place(row) > after]
-    return page_of(rows, limit, place) | {"by": dimensions, "total": report["total"]}
+    return page_of(rows, limit, place) | {"by": report["by"], "total": report["total"]}

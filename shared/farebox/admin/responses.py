@@ -4,10 +4,9 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from farebox.ledger.rules.clock import Period
-from farebox.ledger.rules.purse_id import Scope
-from farebox.ledger.rules.terms import Status
+from farebox.admin.fields import Period, Status
 
+Scope = Literal["account", "resource"]
 _Item = TypeVar("_Item")
 
 

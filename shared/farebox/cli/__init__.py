@@ -12,27 +12,26 @@ from typing import Annotated, NoReturn
 import typer
 
 from farebox.cli.output import say
-from farebox.dynamo.protocol import TableError
-from farebox.errors import FareboxError
+from farebox.errors import FareboxError, StorageError
 
 # Each is the function of its name in `farebox.cli.{module}`. The summary is for the list in `farebox --help`.
 _COMMANDS = {
     "dev": ("servers", "Run the whole system on loopback, with no AWS account."),
     "serve": ("servers", "Run the gateway alone, on existing tables."),
-    "balance": ("accounts", "An account's balance, holds and limits."),
-    "usage": ("reports", "Who spent what: tokens, cost, charge and margin."),
-    "statement": ("reports", "A month's balances, grants and charges."),
-    "explain": ("explain", "One call: how its charge adds up, or why it was refused."),
-    "refusals": ("explain", "Why calls were refused."),
+    "balance": ("manage.accounts", "An account's balance, holds and limits."),
+    "usage": ("reports.usage", "Who spent what: tokens, cost, charge and margin."),
+    "statement": ("reports.statement", "A month's balances, grants and charges."),
+    "explain": ("reports.explain", "One call: how its charge adds up, or why it was refused."),
+    "refusals": ("reports.explain", "Why calls were refused."),
     "console": ("console", "Open the operator's console in a browser."),
     "doctor": ("doctor", "Check a deployment, and say what to fix."),
 }
 # Each is the `app` of its module, with an example for its --help.
 _GROUPS = {
-    "account": ("accounts", "Accounts, which own credit.", "create acme --spend-cap 500/hour"),
-    "credit": ("credit", "Put money into an account, or correct it.", "grant acme 25 --reference invoice-1001"),
-    "resource": ("resources", "An account's apps, teams or end users.", "create acme search --budget 50/day"),
-    "key": ("keys", "The keys that callers present.", "create acme --expires 90d"),
+    "account": ("manage.accounts", "Accounts, which own credit.", "create acme --spend-cap 500/hour"),
+    "credit": ("manage.credit", "Put money into an account, or correct it.", "grant acme 25 --reference invoice-1001"),
+    "resource": ("manage.resources", "An account's apps, teams or end users.", "create acme search --budget 50/day"),
+    "key": ("manage.keys", "The keys that callers present.", "create acme --expires 90d"),
     "ledger": ("ledger", "Read the ledger, check it and repair State.", "show acme --last 20"),
     "catalog": ("catalog", "Check the catalog of models, and add to it.", "check --prices"),
     "secret": ("secret", "Providers' keys.", "set openai --stack farebox"),
@@ -100,7 +99,7 @@ def main(argv: list[str] | None = None) -> NoReturn:
         wanted = None if "_FAREBOX_COMPLETE" in os.environ else next((word for word in arguments if word != "--"), "")
         status = build_app(wanted)(arguments, prog_name="farebox", standalone_mode=False)
         sys.stdout.flush()
-    except (FareboxError, TableError) as error:
+    except (FareboxError, StorageError) as error:
         _fail(str(error))
     except typer.Abort:
         print(file=sys.stderr)  # The question's line is still open.
@@ -140,7 +139,7 @@ def _fail_usage(cause: str, arguments: list[str], status: int) -> NoReturn:
     if re.match(r"No such option:? '?-[\d.$]", cause):
         cause = "a negative amount reads as an option here; to take credit away, use `credit adjust --amount=-5`"
     elif cause.startswith("Missing argument") and "AMOUNT" in cause:
-        from farebox.cli.amounts import SHELL_ADVICE
+        from farebox.cli.manage.amounts import SHELL_ADVICE
 
         cause = f"the AMOUNT is missing. If you typed $5 or the like: {SHELL_ADVICE}"
     elif arguments and arguments[0] in _COMMANDS | _GROUPS:

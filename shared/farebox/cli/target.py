@@ -13,7 +13,6 @@ from urllib.parse import urlsplit
 
 import typer
 
-from farebox.dynamo.protocol import TableError
 from farebox.errors import Invalid, NotFound
 from farebox.operations.checks import check_text
 
@@ -106,22 +105,13 @@ def on_ledger(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
         select_target(stack, local, state)
         import asyncio
 
-        from farebox.ledger.connect import open_store
+        from farebox.operations.tables import open_tables
 
-        async def with_store() -> None:
-            async with open_store() as store:
+        async def with_tables() -> None:
+            async with open_tables() as store:
                 await command(store, **options)
 
-        try:
-            asyncio.run(with_store())
-        except TableError as error:
-            if type(error) is not TableError:  # The others are passing trouble, and say so.
-                raise
-            if not str(error).startswith("ResourceNotFoundException"):
-                advice = "check the endpoint, the tables' names and your permissions"
-                raise Invalid(f"DynamoDB refused the call ({str(error).strip(': ')}): {advice}") from None
-            tables = " or ".join(os.environ[f"FAREBOX_{name}_TABLE"] for name in ("LEDGER", "STATE"))
-            raise NotFound(f"there is no table {tables} here: check the names, the region and the profile") from None
+        asyncio.run(with_tables())
 
     added = {"stack": (StackOption, None), "local": (LocalOption, False), "state": (StateOption, DEFAULT_STATE)}
     parameters = list(inspect.signature(command).parameters.values())[1:] + [

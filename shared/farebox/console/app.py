@@ -11,13 +11,12 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from farebox.console import accounts, actions, ledger, reports
 from farebox.console.form import Form
 from farebox.console.guard import STATIC_PATH, Guard, matches
+from farebox.console.pages import accounts, actions, ledger, reports
 from farebox.console.rendering import render
 from farebox.console.visit import Console, Visit
-from farebox.dynamo.protocol import TableError
-from farebox.errors import FareboxError, NotFound, Unavailable
+from farebox.errors import FareboxError, NotFound, StorageError, Unavailable
 
 Page = Callable[[Visit], Awaitable[Response]]
 
@@ -68,7 +67,7 @@ async def _answer(console: Console, page: Page, request: Request) -> Response:
             return _locked()
         async with console.posting:
             return await page(visit)
-    except TableError as error:
+    except StorageError as error:
         return visit.render("problem", 503, title="The ledger cannot be read", cause=str(error), is_cut_off=True)
     except Unavailable as error:
         return visit.render("problem", 503, title="That cannot be shown now", cause=str(error), is_cut_off=False)

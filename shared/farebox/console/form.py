@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
 
-from farebox.dynamo.protocol import TableError
-from farebox.errors import FareboxError, Unavailable
+from farebox.errors import FareboxError, StorageError, Unavailable
 
 _Value = TypeVar("_Value")
 
@@ -42,7 +41,7 @@ class Form:
         """A mistake made in the block ends it, and is shown beside `field`."""
         try:
             yield
-        except (TableError, Unavailable) as error:
+        except (StorageError, Unavailable) as error:
             cause = f"the ledger did not confirm this ({error}). Sending the form again is safe"
             self.reject(WHOLE_FORM, cause, 503)
         except FareboxError as error:

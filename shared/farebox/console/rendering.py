@@ -7,15 +7,11 @@ import jinja2
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
-from farebox.ledger.views import event_view
-from farebox.money import decimal_text
+from farebox.money import dollar_text, percent_text
 
 
 def usd(amount: str | Decimal) -> str:
-    """Every digit, with thousands grouped."""
-    text = decimal_text(Decimal(amount))
-    whole, _, fraction = text.removeprefix("-").partition(".")
-    return f"{'-' if text.startswith('-') else ''}${int(whole):,}.{fraction}"
+    return dollar_text(amount, grouped=True)
 
 
 def money(amount: str | Decimal) -> Markup:
@@ -53,7 +49,7 @@ _templates.filters |= {
     "moment": moment,
     "sentence": sentence,
     "decimal": Decimal,
-    "event_view": event_view,
+    "percent_text": percent_text,
     "grouped": "{:,}".format,
     # Isolated, so that right-to-left text does not reorder what is around it.
     "name": Markup('<bdi class="name">{}</bdi>').format,

@@ -12,16 +12,15 @@ import uvicorn
 from farebox.console.app import build_app
 from farebox.console.guard import Access
 from farebox.console.visit import Console, Place
-from farebox.ledger.connect import open_store
-from farebox.ledger.store import Store
 from farebox.listening import LOOPBACK, listen
+from farebox.operations.tables import Tables, open_tables
 
 _GRACE_SECONDS = 5
 
 
 @contextmanager
 def serving(
-    place: Place, port: int = 0, connect: Callable[[], AbstractAsyncContextManager[Store]] = open_store
+    place: Place, port: int = 0, connect: Callable[[], AbstractAsyncContextManager[Tables]] = open_tables
 ) -> Iterator[str]:
     """Yields the link that opens the console, token included."""
     access = Access()

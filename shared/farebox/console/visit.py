@@ -12,8 +12,8 @@ from starlette.responses import RedirectResponse, Response
 from farebox.console.form import Form
 from farebox.console.guard import Access
 from farebox.console.rendering import render
-from farebox.ledger.store import Store
 from farebox.operations.checks import check_text
+from farebox.operations.tables import Tables
 
 PAGE_ROWS = 50
 
@@ -31,7 +31,7 @@ class Place:
 
 @dataclass
 class Console:
-    store: Store
+    store: Tables
     place: Place
     access: Access
     # Forms are handled one at a time, so that the second of a double click sees what the first did.

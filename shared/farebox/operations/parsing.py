@@ -9,13 +9,15 @@ from typing import get_args
 
 from farebox.errors import Invalid
 from farebox.ledger.rules.clock import DAY_MS, Period, iso, ms_of, window_end, window_start
-from farebox.ledger.rules.terms import Limit, LimitKind
+from farebox.ledger.rules.terms import LimitKind
 from farebox.money import to_nanos
 from farebox.operations.checks import check_markup, check_patterns, check_usd, quoted
+from farebox.operations.terms import UNCHANGED, Amendment, LimitChange
 
 _AMOUNT = re.compile(
     r"([-+]?)(?:(?:us)?\$|usd)? ?([-+]?)((?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+) ?(?:\$|usd)?", re.ASCII
 )
+_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}\.\d00")
 _AMOUNT_MISTAKES = {
     r"^$": "the amount is empty",
     r"[€£¥₹]|eur|gbp": "amounts are US dollars",
@@ -25,6 +27,7 @@ _AMOUNT_MISTAKES = {
 }
 _PERIODS: dict[str, Period] = {period + plural: period for period in get_args(Period) for plural in ("", "s")}
 _PERIODS |= {"min": "minute", "h": "hour", "hr": "hour", "d": "day", "w": "week", "wk": "week", "mo": "month"}
+_LIFETIME = ("life", "lifetime")
 _LENGTHS_MS = {"minute": 60_000, "hour": DAY_MS // 24, "day": DAY_MS, "week": 7 * DAY_MS}
 _DISTANCE = re.compile(r"(\d{1,6}) ?([a-z]+)", re.ASCII)
 _NAMED: dict[str, tuple[Period, bool]] = {  # The period, and whether it is the one before this.
@@ -47,6 +50,9 @@ def parse_usd(text: str) -> Decimal:
         causes = (cause for pattern, cause in _AMOUNT_MISTAKES.items() if re.search(pattern, plain))
         cause = next(causes, "that is not an amount of dollars")
         raise Invalid(f"{quoted(text)}: {cause}; write it like 10, 10.50 or 1,000.00")
+    if _THOUSANDS_OR_DECIMALS.fullmatch(digits := found[3]):
+        either = f"{digits.replace('.', '')} or {digits[:-1]}"
+        raise Invalid(f"{quoted(text)}: the point could mark thousands or decimals; write {either}")
     usd = Decimal(found[1] + found[2] + found[3].replace(",", ""))
     check_usd(quoted(text), usd, signed=True)
     return usd
@@ -58,7 +64,7 @@ def parse_nanos(text: str) -> int:
 
 def parse_markup(text: str) -> Decimal | None:
     """`20` or `20%`; `none` for the catalog's."""
-    if text.strip().lower() == "none":
+    if _is_none(text):
         return None
     found = re.fullmatch(r"([-+]?\d+(?:\.\d+)?) ?%?", text.strip(), re.ASCII)
     if not found:
@@ -76,22 +82,55 @@ def parse_patterns(texts: Sequence[str]) -> tuple[str, ...] | None:
     return patterns
 
 
-def parse_limits(kind: LimitKind, texts: Sequence[str]) -> list[Limit]:
-    """`50/day`; `50` for a lifetime; `none` for no limit of this kind."""
-    if "none" in (text.strip().lower() for text in texts):
-        if len(texts) > 1:
-            raise Invalid("`none` removes every limit of its kind, so it goes alone")
-        return []
+def parse_limits(kind: LimitKind, texts: Sequence[str]) -> list[LimitChange]:
+    """`50/day`; `50` for a lifetime; `none/day` or `none/life` to remove one."""
     limits = []
     for text in texts:
         amount, slash, period = (part.strip() for part in text.lower().replace(" per ", "/").partition("/"))
-        if slash and period not in _PERIODS:
+        if slash and period not in (*_PERIODS, *_LIFETIME):
             cause = "m could be minute or month; " if period == "m" else ""
             raise Invalid(f"{quoted(text)}: {cause}the period is one of {', '.join(get_args(Period))}, as in 50/day")
-        if kind == "requests" and not re.fullmatch(r"[0-9,]+", amount):
+        if kind == "requests" and not re.fullmatch(r"[0-9,]+|none", amount):
             raise Invalid(f"{quoted(text)}: a rate limit is a whole number of requests, as in 60/minute")
-        limits.append(Limit(kind, parse_usd(amount), _PERIODS.get(period)))
+        limits.append(LimitChange(kind, None if amount == "none" else parse_usd(amount), _PERIODS.get(period)))
     return limits
+
+
+def parse_amendment(
+    *,
+    spend_caps: Sequence[str] | None = None,
+    budgets: Sequence[str] | None = None,
+    rate_limits: Sequence[str] | None = None,
+    overdraft: str | None = None,
+    low_balance: str | None = None,
+    markup: str | None = None,
+    models: Sequence[str] | None = None,
+) -> Amendment:
+    """What is not given stays as it is. A limit changes only its own period, and `none` removes all of its kind."""
+    typed: dict[LimitKind, Sequence[str]] = {
+        "spend_cap": spend_caps or (),
+        "budget": budgets or (),
+        "requests": rate_limits or (),
+    }
+    changes = []
+    for kind, texts in typed.items():
+        changes += parse_limits(kind, [text for text in texts if not _is_none(text)])
+    return Amendment(
+        limits={kind: () for kind, texts in typed.items() if any(map(_is_none, texts))},
+        limit_changes=tuple(changes),
+        overdraft_usd=UNCHANGED if overdraft is None else _usd_or_none(overdraft) or Decimal(0),
+        low_balance_usd=UNCHANGED if low_balance is None else _usd_or_none(low_balance),
+        markup_percent=UNCHANGED if markup is None else parse_markup(markup),
+        models=parse_patterns(models) if models else UNCHANGED,
+    )
+
+
+def _is_none(text: str) -> bool:
+    return text.strip().lower() == "none"
+
+
+def _usd_or_none(text: str) -> Decimal | None:
+    return None if _is_none(text) else parse_usd(text)
 
 
 def parse_span(text: str, now_ms: int, *, ahead: bool = False) -> tuple[int, int]:
@@ -105,12 +144,39 @@ def parse_span(text: str, now_ms: int, *, ahead: bool = False) -> tuple[int, int
     return start_ms, window_end(period, start_ms) if period else start_ms
 
 
+def parse_range(since: str | None, until: str | None, now_ms: int) -> tuple[int | None, int | None]:
+    """From the start of one span to the end of the other."""
+    since_ms = None if since is None else parse_span(since, now_ms)[0]
+    until_ms = None if until is None else parse_span(until, now_ms)[1]
+    if since_ms is not None and until_ms is not None and since_ms >= until_ms:
+        raise Invalid(f"the end, {until}, is not after the start, {since}")
+    return since_ms, until_ms
+
+
+def parse_expiry(text: str, now_ms: int) -> int | None:
+    """The end of a day or month, a moment, or `30d` from now; `never` for none."""
+    return None if text.strip().lower() in ("never", "none") else parse_span(text, now_ms, ahead=True)[1]
+
+
+def parse_instant(text: str) -> int:
+    """As a program writes one: ISO 8601, with a zone."""
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        if moment.tzinfo and 1970 <= moment.year < 2500:
+            return ms_of(moment)
+    raise Invalid("a time has a zone and lies between 1970 and 2500, such as 2027-06-30T12:00:00Z")
+
+
+def day_of(ms: int) -> date:
+    return date.fromisoformat(iso(ms)[:10])
+
+
 def parse_days(text: str, now_ms: int) -> tuple[date, date]:
     """The first and last UTC day of a month, of a day, or of the day `7d` ago."""
     start_ms, end_ms = parse_span(text, now_ms)
     if start_ms == end_ms and start_ms % DAY_MS and (now_ms - start_ms) % DAY_MS:
         raise Invalid(f"{quoted(text)}: usage is kept by whole UTC days; give a day, a month, today or 7d")
-    return date.fromisoformat(iso(start_ms)[:10]), date.fromisoformat(iso(max(start_ms, end_ms - 1))[:10])
+    return day_of(start_ms), day_of(max(start_ms, end_ms - 1))
 
 
 def parse_month(text: str, now_ms: int) -> str:

@@ -15,6 +15,7 @@ from farebox.ledger.store import Store
 from farebox.operations.accounts import account_names
 from farebox.operations.checks import check_text
 
+_CLOCK_SKEW_MS = 300_000
 _LAST_ENTRY = "\U0010ffff"
 _END_OF_IDS_MS = 16 ** len(id_floor(0))
 
@@ -57,9 +58,9 @@ class Filter:
             return f"{hold_id}#{events.HOLD_SLOT}", f"{hold_id}#{events.LATE_SLOT}"
         # An entry is dated by its admission, and its end comes later: by a day or more only if the sweeper was down.
         first = id_floor(max(0, self.since_ms - DAY_MS)) if self.since_ms else ""
-        if self.until_ms is None or self.until_ms + DAY_MS >= _END_OF_IDS_MS:
+        if self.until_ms is None or self.until_ms + _CLOCK_SKEW_MS >= _END_OF_IDS_MS:
             return first, _LAST_ENTRY
-        return first, id_floor(max(0, self.until_ms + DAY_MS))
+        return first, id_floor(max(0, self.until_ms + _CLOCK_SKEW_MS))
 
 
 def is_of_type(event_type: str, wanted: str) -> bool:
@@ -81,15 +82,18 @@ def readable(item: Item) -> LedgerItem:
 
 
 async def read_events(
-    store: Store,
-    account: str,
-    wanted: Filter = Filter(),
-    *,
-    after: str | None = None,
-    backwards: bool = False,
-    page_size: int | None = None,
+    store: Store, account: str, wanted: Filter = Filter(), *, backwards: bool = False, page_size: int | None = None
 ) -> AsyncIterator[LedgerItem]:
-    """In order of admission, or its reverse, from the entry that follows `after` in that direction."""
+    """In order of admission, or its reverse."""
+    async for event in read_stretch(store, account, wanted, backwards=backwards, page_size=page_size):
+        if wanted.admits(event):
+            yield event
+
+
+async def read_stretch(
+    store: Store, account: str, wanted: Filter, *, after: str = "", backwards: bool, page_size: int | None
+) -> AsyncIterator[LedgerItem]:
+    """Every item where the wanted ones may be, from the entry that follows `after` in that direction."""
     check_text("an account's name", account)
     first, last = wanted.entries()
     if after:
@@ -98,8 +102,8 @@ async def read_events(
     if first <= last:
         async for item in store.query(store.ledger, account, first, last, backwards=backwards, page_size=page_size):
             is_empty = False
-            if item["entry"] != after and wanted.admits(event := readable(item)):
-                yield event
+            if item["entry"] != after:
+                yield readable(item)
     if is_empty:
         await read_purse(store, account)
 

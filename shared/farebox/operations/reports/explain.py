@@ -2,12 +2,14 @@
 
 from decimal import Decimal, localcontext
 
+from farebox.errors import NotFound
 from farebox.ledger.refunds import read_refund
-from farebox.ledger.rules.events import Charge
+from farebox.ledger.rules.events import GENERATION_PREFIX, Charge
 from farebox.ledger.store import Store
-from farebox.ledger.views import Json, event_view, plain, status_of
+from farebox.ledger.views import Json, event_view, plain, receipt_view, status_of
 from farebox.money import EXACT, decimal_text, to_nanos, usd_text
 from farebox.operations.reports.browse import find_generation
+from farebox.operations.reports.refusals import REQUEST_PREFIX
 from farebox.pricing.bill import marked_up
 
 _FACTS = (
@@ -39,6 +41,19 @@ async def explain(store: Store, generation_id: str, account: str | None = None) 
         "refund": refund and {"amount_usd": plain(refund.amount_usd), "at": refund.at, "reason": refund.reason},
     }
     return view | _arithmetic(latest) if isinstance(latest, Charge) else view
+
+
+async def receipt(store: Store, generation_id: str, account: str) -> Json:
+    """As its caller sees it, with the events behind it."""
+    story = await find_generation(store, generation_id, account)
+    refund = await read_refund(store, account, story[-1].generation_id)
+    return receipt_view(story[-1], refund) | {"events": [event_view(event) for event in (*story, refund) if event]}
+
+
+async def account_of_generation(store: Store, generation_id: str) -> str:
+    if not generation_id.startswith(GENERATION_PREFIX):
+        raise NotFound(f"an id starts with {GENERATION_PREFIX} for a generation, or {REQUEST_PREFIX} for a request")
+    return (await find_generation(store, generation_id))[0].account
 
 
 def _arithmetic(charge: Charge) -> Json:

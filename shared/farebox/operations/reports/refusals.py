@@ -12,6 +12,7 @@ from farebox.errors import Invalid, Unavailable
 from farebox.ledger.rules.clock import DAY_MS, HOLD_LIFETIME_MS, id_ms, iso, ms_of, system_ms
 from farebox.ledger.views import Json
 from farebox.operations.checks import check_text
+from farebox.operations.keys import check_key_id
 
 REQUEST_PREFIX = "req_"
 LOOK_BACK_DAYS = 7
@@ -37,6 +38,8 @@ def recent_refusals(
     wanted = {name: value for name, value in given.items() if value is not None}
     for name, value in wanted.items():
         check_text(f"the {name.replace('_', ' ')}", value)
+    if key_id is not None:
+        check_key_id(key_id)
     if request_id is not None:
         since_ms, until_ms = _lifetime_ms(request_id)
     until_ms = system_ms() + 60_000 if until_ms is None else until_ms  # The gateway's clock may be ahead.

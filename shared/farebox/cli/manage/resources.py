@@ -4,24 +4,22 @@ from typing import Annotated
 
 import typer
 
-from farebox.cli.limits import (
-    Account,
+from farebox.cli.manage.notes import note_small_limits
+from farebox.cli.manage.purses import print_purse, print_purses
+from farebox.cli.manage.settings import (
     Budgets,
     FitOutput,
     OpenHolds,
     Overdraft,
     RateLimits,
     amendment,
-    print_purse,
-    print_purses,
     require_change,
 )
+from farebox.cli.options import Account
 from farebox.cli.output import JsonOption, YesOption, confirm, note, show
-from farebox.cli.small_limits import note_small_limits
 from farebox.cli.target import on_ledger
-from farebox.ledger.changes import read_purse
-from farebox.ledger.store import Store
 from farebox.operations import accounts
+from farebox.operations.tables import Tables
 from farebox.operations.terms import Amendment, amend
 
 app = typer.Typer(help="An account's apps, teams or end users, with budgets of their own.", no_args_is_help=True)
@@ -32,7 +30,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="The resource's name."
 @app.command()
 @on_ledger
 async def create(
-    store: Store,
+    store: Tables,
     account: Account,
     resource: Name,
     budget: Budgets = None,
@@ -48,7 +46,7 @@ async def create(
     Example:
       farebox resource create acme search --budget 50/day --budget 600/month
     """
-    settings = amendment({"budget": budget, "requests": rate_limit}, overdraft, max_open_holds, fit_output)
+    settings = amendment(max_open_holds, fit_output, budgets=budget, rate_limits=rate_limit, overdraft=overdraft)
     created = await accounts.create_resource(store, account, resource, settings)
     show(created, as_json, print_purse)
     await note_small_limits(store, created)
@@ -56,7 +54,7 @@ async def create(
 
 @app.command("list")
 @on_ledger
-async def list_all(store: Store, account: Account, as_json: JsonOption = False) -> None:
+async def list_all(store: Tables, account: Account, as_json: JsonOption = False) -> None:
     """An account's resources.
 
     \b
@@ -68,7 +66,7 @@ async def list_all(store: Store, account: Account, as_json: JsonOption = False) 
 
 @app.command("show")
 @on_ledger
-async def show_one(store: Store, account: Account, resource: Name, as_json: JsonOption = False) -> None:
+async def show_one(store: Tables, account: Account, resource: Name, as_json: JsonOption = False) -> None:
     """A resource's limits, and what is left of each.
 
     \b
@@ -81,7 +79,7 @@ async def show_one(store: Store, account: Account, resource: Name, as_json: Json
 @app.command()
 @on_ledger
 async def update(
-    store: Store,
+    store: Tables,
     account: Account,
     resource: Name,
     budget: Budgets = None,
@@ -98,7 +96,7 @@ async def update(
       farebox resource update acme search --budget 80/day --overdraft 20
       farebox resource update acme search --rate-limit none
     """
-    settings = amendment({"budget": budget, "requests": rate_limit}, overdraft, max_open_holds, fit_output)
+    settings = amendment(max_open_holds, fit_output, budgets=budget, rate_limits=rate_limit, overdraft=overdraft)
     require_change(settings)
     updated = await amend(store, account, resource, settings)
     show(updated, as_json, print_purse)
@@ -110,7 +108,7 @@ async def update(
 
 @app.command()
 @on_ledger
-async def suspend(store: Store, account: Account, resource: Name, as_json: JsonOption = False) -> None:
+async def suspend(store: Tables, account: Account, resource: Name, as_json: JsonOption = False) -> None:
     """Refuse the resource's requests until it is resumed.
 
     \b
@@ -122,7 +120,7 @@ async def suspend(store: Store, account: Account, resource: Name, as_json: JsonO
 
 @app.command()
 @on_ledger
-async def resume(store: Store, account: Account, resource: Name, as_json: JsonOption = False) -> None:
+async def resume(store: Tables, account: Account, resource: Name, as_json: JsonOption = False) -> None:
     """Serve a suspended resource again.
 
     \b
@@ -135,7 +133,7 @@ async def resume(store: Store, account: Account, resource: Name, as_json: JsonOp
 @app.command()
 @on_ledger
 async def close(
-    store: Store, account: Account, resource: Name, yes: YesOption = False, as_json: JsonOption = False
+    store: Tables, account: Account, resource: Name, yes: YesOption = False, as_json: JsonOption = False
 ) -> None:
     """Close a resource for good.
 
@@ -143,6 +141,6 @@ async def close(
     Example:
       farebox resource close acme search
     """
-    await read_purse(store, account, resource)
+    await accounts.show(store, account, resource)
     confirm(f"Close resource {resource!r} of {account!r}? This cannot be undone.", yes)
     show(await amend(store, account, resource, Amendment(status="closed")), as_json, print_purse)

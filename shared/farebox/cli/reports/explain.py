@@ -4,18 +4,18 @@ from typing import Annotated
 
 import typer
 
-from farebox.cli.limits import AnyAccount, InAccount, KeyFilter, Since, Until, time_range
-from farebox.cli.output import JsonOption, interruptible, moment, print_facts, print_table, progress_bar, say, show, usd
+from farebox.cli.options import AnyAccount, InAccount, KeyFilter, Since, Until
+from farebox.cli.output import JsonOption, interruptible, moment, print_facts, print_table, progress_bar, say, show
 from farebox.cli.target import on_ledger
 from farebox.errors import Invalid, NotFound
-from farebox.ledger.changes import read_purse
-from farebox.ledger.rules.keys import SECRET_PREFIX
-from farebox.ledger.store import Store
-from farebox.ledger.views import Json
+from farebox.money import dollar_text, percent_text
+from farebox.operations import Json, accounts
 from farebox.operations.checks import quoted
-from farebox.operations.keys import find_key
+from farebox.operations.keys import show_key
+from farebox.operations.parsing import parse_range
 from farebox.operations.reports import explain as explaining
 from farebox.operations.reports.refusals import LOOK_BACK_DAYS, REQUEST_ID, REQUEST_PREFIX, admitted_as, recent_refusals
+from farebox.operations.tables import Tables
 
 _OUTCOMES = {
     "running": "Still running. The hold is not a charge: it returns when the request ends.",
@@ -32,7 +32,7 @@ _REMARKS = {
 
 @on_ledger
 async def explain(
-    store: Store,
+    store: Tables,
     call_id: Annotated[str, typer.Argument(metavar="ID", help="A generation id (gen_...) or a request id (req_...).")],
     account: InAccount = None,
     as_json: JsonOption = False,
@@ -61,7 +61,7 @@ async def explain(
 
 @on_ledger
 async def refusals(
-    store: Store,
+    store: Tables,
     account: AnyAccount = None,
     request: Annotated[str | None, typer.Option(metavar="ID", help="The x-request-id of one call.")] = None,
     key: KeyFilter = None,
@@ -81,23 +81,21 @@ async def refusals(
     """
     from farebox.gateway.refusals import STATUSES
 
-    since_ms, until_ms = time_range(since, until, store.now_ms())
+    since_ms, until_ms = parse_range(since, until, store.now_ms())
     codes = [name or "invalid_request" for name in STATUSES]
     if code is not None and code not in codes:
         raise Invalid(f"--code {quoted(code)}: choose from {', '.join(sorted(codes))}")
     if account is not None and REQUEST_ID.fullmatch(account):
         account, request = None, account
-    if key is not None and key.startswith(SECRET_PREFIX):
-        await find_key(store, key)  # Refuses it, and names its id, so that it is never sent as a search term.
     with interruptible(), progress_bar():
         found = recent_refusals(
             account, request_id=request, key_id=key, code=code, since_ms=since_ms, until_ms=until_ms, limit=limit
         )
     if not found:  # Only now are the tables asked about the names, since the refusals may be that they are down.
         if account is not None:
-            await read_purse(store, account)
+            await accounts.show(store, account)
         if key is not None:
-            await find_key(store, key)
+            await show_key(store, key)
     show(found, as_json, _print_refusals)
     if as_json:
         return
@@ -134,7 +132,7 @@ def _print_generation(call: Json) -> None:
             "Caller": _caller(call),
             "Model": call["model"] and f"{call['model']} ({call['protocol']}){route}",
             "Attempts": ", then ".join(f"{one['model']} ({one['outcome']})" for one in call["attempts"]) or None,
-            "Hold": call["hold_usd"] and usd(call["hold_usd"]),
+            "Hold": call["hold_usd"] and dollar_text(call["hold_usd"]),
             "Reason": call["reason"],
         }
     )
@@ -166,11 +164,11 @@ def _print_arithmetic(call: Json) -> None:
         [
             _item(line),
             f"{line['count']:,}",
-            usd(line["rate_usd"]),
+            dollar_text(line["rate_usd"]),
             f"{line['per']:,}",
-            usd(line["cost_usd"]),
-            line["markup_percent"].removesuffix(".00") + "%",
-            usd(line["amount_usd"]),
+            dollar_text(line["cost_usd"]),
+            percent_text(line["markup_percent"]),
+            dollar_text(line["amount_usd"]),
         ]
         for line in call["lines"]
     ]
@@ -181,13 +179,13 @@ def _print_arithmetic(call: Json) -> None:
     has_both_parts = call["estimated"] and any(line.get("reported") for line in call["lines"])
     print_facts(
         {
-            "Reported cost": reported and f"{usd(reported)}, plus {call['markup_percent'].removesuffix('.00')}%",
-            "Sum": usd(call["sum_usd"]),
-            "Reported part": usd(call["reported_part_usd"]) if has_both_parts else None,
-            "Estimated part": usd(call["estimated_part_usd"]) if has_both_parts else None,
-            "Charge": usd(call["charge_usd"]) + (", rounded up to a nanodollar" if is_rounded else ""),
-            "Provider cost": usd(call["cost_usd"]),
-            "Margin": usd(call["margin_usd"]),
+            "Reported cost": reported and f"{dollar_text(reported)}, plus {percent_text(call['markup_percent'])}",
+            "Sum": dollar_text(call["sum_usd"]),
+            "Reported part": dollar_text(call["reported_part_usd"]) if has_both_parts else None,
+            "Estimated part": dollar_text(call["estimated_part_usd"]) if has_both_parts else None,
+            "Charge": dollar_text(call["charge_usd"]) + (", rounded up to a nanodollar" if is_rounded else ""),
+            "Provider cost": dollar_text(call["cost_usd"]),
+            "Margin": dollar_text(call["margin_usd"]),
         }
     )
     for flag, remark in _REMARKS.items():

@@ -4,33 +4,29 @@ from typing import Annotated
 
 import typer
 
-from farebox.cli.limits import Account
+from farebox.cli.manage.settings import Models
+from farebox.cli.options import Account
 from farebox.cli.output import JsonOption, YesOption, confirm, moment, print_table, say, show
 from farebox.cli.target import on_ledger
 from farebox.errors import Invalid
-from farebox.ledger.rules.terms import DEFAULT_RESOURCE
-from farebox.ledger.store import Store
-from farebox.ledger.views import Json
-from farebox.operations import keys
-from farebox.operations.parsing import parse_span
+from farebox.operations import Json, keys
+from farebox.operations.parsing import parse_expiry, parse_patterns
+from farebox.operations.tables import Tables
 from farebox.operations.terms import UNCHANGED
 
 app = typer.Typer(help="The keys that callers present.", no_args_is_help=True)
 
 KeyId = Annotated[str, typer.Argument(metavar="KEY_ID", help="As `farebox key list` shows it.")]
 Name = Annotated[str | None, typer.Option(metavar="TEXT", help="A label for your own use.")]
-Models = Annotated[
-    list[str] | None, typer.Option(metavar="PATTERNS", help="Such as 'openai/*'; repeat it, or use commas.")
-]
 Expires = Annotated[str | None, typer.Option(metavar="WHEN", help="The last day (UTC), a time, 30d, or `never`.")]
 
 
 @app.command()
 @on_ledger
 async def create(
-    store: Store,
+    store: Tables,
     account: Account,
-    resource: Annotated[str, typer.Option(metavar="NAME", help="The resource that it spends from.")] = DEFAULT_RESOURCE,
+    resource: Annotated[str | None, typer.Option(metavar="NAME", help="What it spends from. Default: default.")] = None,
     models: Models = None,
     expires: Expires = None,
     name: Name = None,
@@ -43,15 +39,15 @@ async def create(
       farebox key create acme
       farebox key create acme --resource search --models 'openai/*' --expires 90d
     """
-    allowed = _patterns(models) if models else None
-    expires_ms = None if expires is None else _expiry_ms(store, expires)
+    allowed = parse_patterns(models) if models else None
+    expires_ms = None if expires is None else parse_expiry(expires, store.now_ms())
     created = await keys.create_key(store, account, resource, name=name, models=allowed, expires_ms=expires_ms)
     show(created, as_json, _print_created)
 
 
 @app.command("list")
 @on_ledger
-async def list_all(store: Store, account: Account, as_json: JsonOption = False) -> None:
+async def list_all(store: Tables, account: Account, as_json: JsonOption = False) -> None:
     """An account's keys.
 
     \b
@@ -64,7 +60,7 @@ async def list_all(store: Store, account: Account, as_json: JsonOption = False) 
 @app.command()
 @on_ledger
 async def update(
-    store: Store,
+    store: Tables,
     key_id: KeyId,
     models: Models = None,
     expires: Expires = None,
@@ -76,18 +72,18 @@ async def update(
 
     \b
     Example:
-      farebox key update key_ebf5e05cf329dbfe2b72 --models '*' --expires never
+      farebox key update key_ebf5e05cf329dbfe2b72 --models all --expires never
     """
     if not models and expires is None and name is None:
         raise Invalid("say what to change: --models, --expires or --name")
-    expires_ms = None if expires is None else _expiry_ms(store, expires)
+    expires_ms = None if expires is None else parse_expiry(expires, store.now_ms())
     if expires_ms is not None and expires_ms <= store.now_ms():
         confirm(f"That time has passed, so {key_id} stops working at once. Go on?", yes)
     updated = await keys.update_key(
         store,
         key_id,
         name=UNCHANGED if name is None else name or None,
-        models=_patterns(models) if models else UNCHANGED,
+        models=parse_patterns(models) if models else UNCHANGED,
         expires_ms=UNCHANGED if expires is None else expires_ms,
     )
     show(updated, as_json, lambda key: _print_keys([key]))
@@ -95,24 +91,16 @@ async def update(
 
 @app.command()
 @on_ledger
-async def revoke(store: Store, key_id: KeyId, yes: YesOption = False, as_json: JsonOption = False) -> None:
+async def revoke(store: Tables, key_id: KeyId, yes: YesOption = False, as_json: JsonOption = False) -> None:
     """End a key for good. Its very next request fails.
 
     \b
     Example:
       farebox key revoke key_ebf5e05cf329dbfe2b72
     """
-    account, _ = await keys.find_key(store, key_id)
+    account = (await keys.show_key(store, key_id))["account"]
     confirm(f"Revoke {key_id} of {account!r}? This cannot be undone.", yes)
     show(await keys.revoke_key(store, key_id), as_json, lambda key: _print_keys([key]))
-
-
-def _patterns(texts: list[str]) -> list[str]:
-    return [pattern.strip() for text in texts for pattern in text.split(",")]
-
-
-def _expiry_ms(store: Store, text: str) -> int | None:
-    return None if text.lower() in ("never", "none") else parse_span(text, store.now_ms(), ahead=True)[1]
 
 
 def _print_created(key: Json) -> None:

@@ -3,22 +3,21 @@
 import shlex
 from decimal import Decimal
 
-from farebox.cli.amounts import SHELL_ADVICE
-from farebox.cli.output import counted, note, usd
+from farebox.cli.manage.amounts import SHELL_ADVICE
+from farebox.cli.output import counted, note
 from farebox.errors import FareboxError
-from farebox.ledger.store import Store
-from farebox.ledger.views import Json
-from farebox.money import NANOS_PER_USD, dollars, to_nanos, usd_text
-from farebox.operations import accounts
+from farebox.money import NANOS_PER_USD, dollar_text, dollars, to_nanos, usd_text
+from farebox.operations import Json, accounts
+from farebox.operations.tables import Tables
 
 _CENT = NANOS_PER_USD // 100
 
 
-async def note_small_limits(store: Store, purse: Json) -> None:
+async def note_small_limits(store: Tables, purse: Json) -> None:
     if limits := [limit for limit in purse["limits"] if "limit_usd" in limit]:
         least = min(limits, key=lambda limit: Decimal(limit["limit_usd"]))
         period = f"/{least['period']}" if least["period"] else ""
-        what = f"the {least['kind'].replace('_', ' ')} of {usd(least['limit_usd'])}{period}"
+        what = f"the {least['kind'].replace('_', ' ')} of {dollar_text(least['limit_usd'])}{period}"
         if not Decimal(least["limit_usd"]):
             note(f"Note: {what} refuses every request. If you typed $10 or the like: {SHELL_ADVICE}.")
         elif not await _fits_output(store, purse):
@@ -29,10 +28,10 @@ def note_small_balance(account: Json) -> None:
     if Decimal(account["balance_usd"]) <= 0:
         note("Note: the balance is not above zero, so requests are still refused.")
     elif not account["fit_output"]:
-        _note(account, f"the balance of {usd(account['balance_usd'])}", account["balance_usd"])
+        _note(account, f"the balance of {dollar_text(account['balance_usd'])}", account["balance_usd"])
 
 
-async def _fits_output(store: Store, purse: Json) -> bool:
+async def _fits_output(store: Tables, purse: Json) -> bool:
     """An account's setting covers its resources."""
     if purse["fit_output"] or "resource" not in purse:
         return bool(purse["fit_output"])

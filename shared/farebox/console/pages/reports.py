@@ -7,27 +7,24 @@ from functools import partial
 from starlette.responses import Response
 
 from farebox.concurrency import gather_bounded
-from farebox.console.chart import by_charge, spend_chart
+from farebox.console.pages.chart import by_charge, spend_chart
 from farebox.console.visit import PAGE_ROWS, Visit
 from farebox.errors import FareboxError, Invalid
-from farebox.ledger.callers import read_key
-from farebox.ledger.rules.clock import iso
-from farebox.ledger.store import Store
-from farebox.ledger.usage.reports import Dimension, usage_report, usage_totals
-from farebox.ledger.usage.rollups import Totals
-from farebox.ledger.views import Json
-from farebox.operations import accounts
-from farebox.operations.parsing import parse_days, parse_month
+from farebox.operations import Json, accounts
+from farebox.operations.keys import name_of_key
+from farebox.operations.parsing import day_of, parse_days, parse_month
 from farebox.operations.reports.refusals import LOOK_BACK_DAYS, recent_refusals
 from farebox.operations.reports.statement import statement as read_statement
+from farebox.operations.reports.usage import Usage, read_usage
+from farebox.operations.tables import Tables
 
 _RECENT_DAYS = 30
 _MAX_DAYS = 366
-_DIMENSIONS: tuple[Dimension, ...] = ("account", "model", "resource", "key", "day")
+_DIMENSIONS = ("account", "model", "resource", "key", "day")
 
 
-def recent_days(store: Store) -> tuple[date, date]:
-    today = date.fromisoformat(iso(store.now_ms())[:10])
+def recent_days(store: Tables) -> tuple[date, date]:
+    today = day_of(store.now_ms())
     return today - timedelta(_RECENT_DAYS - 1), today
 
 
@@ -39,28 +36,27 @@ async def usage(visit: Visit) -> Response:
     since, until = _period(visit)
     start = form.read("start", _row_number) or 0
     name = visit.account if account else None
-    totals = {} if form.errors else await usage_totals(store, name, None, since, until)
+    found = Usage(name, {}) if form.errors else await read_usage(store, name, since, until)
     return visit.render(
         "usage",
         account=account,
         since=since,
         until=until,
         dimensions=dimensions,
-        chart=spend_chart(totals, since, until),
-        total=usage_report(totals, [])["total"],
-        spenders=await spenders(store, totals, by, start, PAGE_ROWS),
+        chart=spend_chart(found, since, until),
+        total=found.by()["total"],
+        spenders=await spenders(store, found, by, start, PAGE_ROWS),
     )
 
 
-async def spenders(store: Store, totals: Totals, by: Dimension, start: int, limit: int) -> Json:
+async def spenders(store: Tables, usage: Usage, by: str, start: int, limit: int) -> Json:
     """One page of rows: days newest first, and anything else by its charge."""
-    # Two accounts may each have a resource of one name.
-    report = usage_report(totals, ["account", by] if by in ("resource", "key") else [by])
+    report = usage.by(by)
     ordered = report["rows"][::-1] if by == "day" else by_charge(report["rows"])
-    rows = ordered[start : start + limit]
+    rows: list[Json] = [{"account": usage.account} | row for row in ordered[start : start + limit]]
     if by == "key":
-        for row, found in zip(rows, await gather_bounded(read_key(store, row["key"]) for row in rows), strict=True):
-            row["key_name"] = found and found[1].name
+        for row, name in zip(rows, await gather_bounded(name_of_key(store, row["key"]) for row in rows), strict=True):
+            row["key_name"] = name
     following = start + limit if start + limit < len(ordered) else None
     return {"by": by, "rows": rows, "total": report["total"], "next": following}
 
@@ -83,7 +79,7 @@ def _row_number(text: str) -> int:
 
 async def statement(visit: Visit) -> Response:
     account = await accounts.show(visit.store, visit.account)
-    this_month = iso(visit.store.now_ms())[:7]
+    this_month = parse_month("this-month", visit.store.now_ms())
     typed = visit.form.values["month"] = visit.form.text("month") or this_month
     found = None
     try:

@@ -12,7 +12,7 @@ from typing import Annotated, Any, TextIO, TypeVar
 
 import typer
 
-from farebox.cli.table import table_lines
+from farebox.cli.output.table import table_lines
 from farebox.terminal import visible
 
 _Data = TypeVar("_Data")
@@ -57,10 +57,6 @@ def print_facts(facts: Mapping[str, Any]) -> None:
     width = max(map(len, shown)) + 2
     for label, value in shown.items():
         say(f"{label:<{width}}{value}", width)
-
-
-def usd(text: str) -> str:
-    return f"-${text[1:]}" if text.startswith("-") else f"${text}"
 
 
 def counted(count: int, noun: str) -> str:

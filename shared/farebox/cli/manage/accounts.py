@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from farebox.cli.limits import (
-    Account,
+from farebox.cli.manage.notes import note_small_limits
+from farebox.cli.manage.purses import print_purse, print_purses
+from farebox.cli.manage.settings import (
     FitOutput,
     LowBalance,
     Markup,
@@ -15,16 +16,13 @@ from farebox.cli.limits import (
     RateLimits,
     SpendCaps,
     amendment,
-    print_purse,
-    print_purses,
     require_change,
 )
+from farebox.cli.options import Account
 from farebox.cli.output import JsonOption, YesOption, confirm, progress_bar, show
-from farebox.cli.small_limits import note_small_limits
 from farebox.cli.target import on_ledger
-from farebox.ledger.changes import read_purse
-from farebox.ledger.store import Store
 from farebox.operations import accounts
+from farebox.operations.tables import Tables
 from farebox.operations.terms import Amendment, amend
 
 app = typer.Typer(help="Accounts, which own credit.", no_args_is_help=True)
@@ -33,7 +31,7 @@ app = typer.Typer(help="Accounts, which own credit.", no_args_is_help=True)
 @app.command()
 @on_ledger
 async def create(
-    store: Store,
+    store: Tables,
     name: Annotated[str, typer.Argument(metavar="NAME", help="Its id, such as your payment system's customer id.")],
     spend_cap: SpendCaps = None,
     rate_limit: RateLimits = None,
@@ -53,13 +51,14 @@ async def create(
       farebox account create acme --spend-cap 500/hour --overdraft 2
     """
     settings = amendment(
-        {"spend_cap": spend_cap, "requests": rate_limit},
-        overdraft,
         max_open_holds,
         fit_output,
-        low_balance,
-        markup,
-        models,
+        spend_caps=spend_cap,
+        rate_limits=rate_limit,
+        overdraft=overdraft,
+        low_balance=low_balance,
+        markup=markup,
+        models=models,
     )
     created = await accounts.create_account(store, name, settings)
     show(created, as_json, print_purse)
@@ -68,7 +67,7 @@ async def create(
 
 @app.command("list")
 @on_ledger
-async def list_all(store: Store, as_json: JsonOption = False) -> None:
+async def list_all(store: Tables, as_json: JsonOption = False) -> None:
     """Every account, with its balance.
 
     \b
@@ -82,7 +81,7 @@ async def list_all(store: Store, as_json: JsonOption = False) -> None:
 
 @app.command("show")
 @on_ledger
-async def balance(store: Store, account: Account, as_json: JsonOption = False) -> None:
+async def balance(store: Tables, account: Account, as_json: JsonOption = False) -> None:
     """An account's balance, holds and limits.
 
     \b
@@ -96,7 +95,7 @@ async def balance(store: Store, account: Account, as_json: JsonOption = False) -
 @app.command()
 @on_ledger
 async def update(
-    store: Store,
+    store: Tables,
     account: Account,
     spend_cap: SpendCaps = None,
     rate_limit: RateLimits = None,
@@ -117,13 +116,14 @@ async def update(
       farebox account update acme --fit-output
     """
     settings = amendment(
-        {"spend_cap": spend_cap, "requests": rate_limit},
-        overdraft,
         max_open_holds,
         fit_output,
-        low_balance,
-        markup,
-        models,
+        spend_caps=spend_cap,
+        rate_limits=rate_limit,
+        overdraft=overdraft,
+        low_balance=low_balance,
+        markup=markup,
+        models=models,
     )
     require_change(settings)
     updated = await amend(store, account, None, settings)
@@ -134,7 +134,7 @@ async def update(
 
 @app.command()
 @on_ledger
-async def suspend(store: Store, account: Account, as_json: JsonOption = False) -> None:
+async def suspend(store: Tables, account: Account, as_json: JsonOption = False) -> None:
     """Refuse the account's requests until it is resumed.
 
     \b
@@ -146,7 +146,7 @@ async def suspend(store: Store, account: Account, as_json: JsonOption = False) -
 
 @app.command()
 @on_ledger
-async def resume(store: Store, account: Account, as_json: JsonOption = False) -> None:
+async def resume(store: Tables, account: Account, as_json: JsonOption = False) -> None:
     """Serve a suspended account again.
 
     \b
@@ -158,13 +158,13 @@ async def resume(store: Store, account: Account, as_json: JsonOption = False) ->
 
 @app.command()
 @on_ledger
-async def close(store: Store, account: Account, yes: YesOption = False, as_json: JsonOption = False) -> None:
+async def close(store: Tables, account: Account, yes: YesOption = False, as_json: JsonOption = False) -> None:
     """Close an account for good. Its ledger stays.
 
     \b
     Example:
       farebox account close acme
     """
-    await read_purse(store, account)
+    await accounts.show(store, account)
     confirm(f"Close account {account!r}? This cannot be undone.", yes)
     show(await amend(store, account, None, Amendment(status="closed")), as_json, print_purse)

@@ -4,21 +4,14 @@ from decimal import Decimal
 
 from starlette.responses import Response
 
-from farebox.console.chart import spend_chart
-from farebox.console.ledger import read_page
+from farebox.console.pages.chart import spend_chart
+from farebox.console.pages.reports import recent_days, spenders
 from farebox.console.rendering import percent
-from farebox.console.reports import recent_days, spenders
 from farebox.console.visit import PAGE_ROWS, Visit
-from farebox.ledger.changes import read_purse
-from farebox.ledger.rules import events
-from farebox.ledger.rules.clock import id_ms, iso
-from farebox.ledger.settlement import current
-from farebox.ledger.store import Store
-from farebox.ledger.usage.reports import usage_report, usage_totals
-from farebox.ledger.views import Json
-from farebox.money import to_usd
-from farebox.operations import accounts, keys
+from farebox.operations import Json, accounts, keys
 from farebox.operations.reports.browse import Filter
+from farebox.operations.reports.events import event_page, open_holds
+from farebox.operations.reports.usage import read_usage
 
 _OVERVIEW_ROWS = 4
 _OVERVIEW_HOLDS = 10
@@ -35,20 +28,20 @@ async def overview(visit: Visit) -> Response:
     store, name = visit.store, visit.account
     account = await accounts.show(store, name)
     since, until = recent_days(store)
-    totals = await usage_totals(store, name, None, since, until)
+    usage = await read_usage(store, name, since, until)
     resources = await accounts.list_resources(store, name, limit=PAGE_ROWS + 1)
     meters = [(purse.get("resource"), limit) for purse in [account, *resources] for limit in purse.get("limits", ())]
-    recent, _ = await read_page(store, name, _NEWS, rows=_OVERVIEW_ROWS)
+    recent = await event_page(store, name, _NEWS, limit=_OVERVIEW_ROWS, newest_first=True)
     return visit.render(
         "account",
         account=account,
-        chart=spend_chart(totals, since, until),
-        total=usage_report(totals, [])["total"],
-        by_model=await spenders(store, totals, "model", 0, _OVERVIEW_ROWS),
+        chart=spend_chart(usage, since, until),
+        total=usage.by()["total"],
+        by_model=await spenders(store, usage, "model", 0, _OVERVIEW_ROWS),
         meters=sorted(meters, key=lambda meter: _share_left(meter[1]))[:_OVERVIEW_ROWS],
         has_more_meters=len(meters) > _OVERVIEW_ROWS or len(resources) > PAGE_ROWS,
-        holds=await _open_holds(store, name, None if "holds" in visit.query else _OVERVIEW_HOLDS),
-        events=recent,
+        holds=await open_holds(store, name, None if "holds" in visit.query else _OVERVIEW_HOLDS),
+        events=recent.events,
     )
 
 
@@ -72,14 +65,3 @@ def _share_left(limit: Json) -> Decimal:
 def _paged(rows: list[Json], cursor: str) -> Json:
     """`rows` has one more than a page if there is a next page."""
     return {"rows": rows[:PAGE_ROWS], "next": rows[PAGE_ROWS - 1][cursor] if len(rows) > PAGE_ROWS else None}
-
-
-async def _open_holds(store: Store, account: str, limit: int | None) -> list[Json]:
-    """Oldest first. A hold is in the purse a moment before its event is written, so `placed` may be None."""
-    holds = sorted((await current(store, await read_purse(store, account))).holds.items())[:limit]
-    entries = [{"account": account, "entry": f"{hold_id}#{events.HOLD_SLOT}"} for hold_id, _ in holds]
-    placed = {event.id: event for event in map(events.from_item, await store.get_many(store.ledger, entries))}
-    return [
-        {"at": iso(id_ms(hold_id)), "hold_usd": to_usd(nanos), "placed": placed.get(hold_id)}
-        for hold_id, nanos in holds
-    ]

@@ -6,9 +6,8 @@ from datetime import date, timedelta
 from decimal import Decimal
 
 from farebox.console.rendering import percent
-from farebox.ledger.usage.reports import usage_report
-from farebox.ledger.usage.rollups import Totals
-from farebox.ledger.views import Json
+from farebox.operations import Json
+from farebox.operations.reports.usage import Usage
 
 _NAMED_MODELS = 4
 _OTHERS = "Other models"
@@ -42,15 +41,15 @@ class Chart:
     bar_width: Decimal
 
 
-def spend_chart(totals: Totals, since: date, until: date) -> Chart | None:
+def spend_chart(usage: Usage, since: date, until: date) -> Chart | None:
     """None if nothing was charged."""
-    charged = [row for row in by_charge(usage_report(totals, ["model"])["rows"]) if Decimal(row["charge_usd"])]
+    charged = [row for row in by_charge(usage.by("model")["rows"]) if Decimal(row["charge_usd"])]
     if not charged:
         return None
     models = [row["model"] for row in charged]
     series = models if len(models) <= _NAMED_MODELS + 1 else [*models[:_NAMED_MODELS], _OTHERS]
     stacks: dict[str, list[Decimal]] = defaultdict(lambda: [Decimal(0)] * len(series))
-    for row in usage_report(totals, ["day", "model"])["rows"]:
+    for row in usage.by("day", "model")["rows"]:
         stacks[row["day"]][series.index(row["model"]) if row["model"] in series else -1] += Decimal(row["charge_usd"])
 
     marks = _axis_marks(max(sum(stack, Decimal(0)) for stack in stacks.values()))

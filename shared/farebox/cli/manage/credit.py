@@ -4,17 +4,15 @@ from typing import Annotated
 
 import typer
 
-from farebox.cli.amounts import SHELL_ADVICE, typed_usd
-from farebox.cli.limits import Account, InAccount
-from farebox.cli.output import JsonOption, YesOption, confirm, progress_bar, say, show, usd
-from farebox.cli.small_limits import note_small_balance
+from farebox.cli.manage.amounts import SHELL_ADVICE, typed_usd
+from farebox.cli.manage.notes import note_small_balance
+from farebox.cli.options import Account, InAccount
+from farebox.cli.output import JsonOption, YesOption, confirm, progress_bar, say, show
 from farebox.cli.target import on_ledger
 from farebox.errors import Invalid
-from farebox.ledger.changes import read_purse
-from farebox.ledger.store import Store
-from farebox.ledger.views import Json
-from farebox.money import dollars, to_nanos
-from farebox.operations import credit
+from farebox.money import dollar_text, dollars, to_nanos
+from farebox.operations import Json, accounts, credit
+from farebox.operations.tables import Tables
 
 app = typer.Typer(help="Put money into an account, correct it, or refund a charge.", no_args_is_help=True)
 
@@ -26,7 +24,7 @@ Reference = Annotated[
 @app.command()
 @on_ledger
 async def grant(
-    store: Store,
+    store: Tables,
     account: Account,
     amount: Annotated[str, typer.Argument(metavar="AMOUNT", help="Dollars: 10, 10.50, 1,000.00 or '$10'.")],
     reference: Reference,
@@ -47,7 +45,7 @@ async def grant(
 @app.command()
 @on_ledger
 async def adjust(
-    store: Store,
+    store: Tables,
     account: Account,
     amount: Annotated[str, typer.Option(metavar="USD", help="Negative to take credit away.")],
     reference: Reference,
@@ -63,7 +61,7 @@ async def adjust(
     """
     nanos = _nanos(amount)
     if nanos < 0:
-        await read_purse(store, account)
+        await accounts.show(store, account)
         confirm(f"Take {dollars(-nanos)} from {account!r}?", yes)
     show(await credit.adjust(store, account, nanos, reference, reason), as_json, _print)
 
@@ -71,7 +69,7 @@ async def adjust(
 @app.command()
 @on_ledger
 async def refund(
-    store: Store,
+    store: Tables,
     generation_id: Annotated[str, typer.Argument(metavar="GENERATION_ID", help="The call that was charged (gen_...).")],
     account: InAccount = None,
     reason: Annotated[
@@ -97,13 +95,13 @@ def _nanos(text: str) -> int:
 
 
 def _print(result: Json) -> None:
-    _print_outcome(result, f"{usd(result['amount_usd'])} as {result['reference']}")
+    _print_outcome(result, f"{dollar_text(result['amount_usd'])} as {result['reference']}")
 
 
 def _print_refund(result: Json) -> None:
-    _print_outcome(result, f"a refund of {usd(result['amount_usd'])} for {result['generation_id']}")
+    _print_outcome(result, f"a refund of {dollar_text(result['amount_usd'])} for {result['generation_id']}")
 
 
 def _print_outcome(result: Json, what: str) -> None:
     done = f"Recorded {what}." if result["applied"] else f"Nothing changed: {what} was already recorded."
-    say(f"{done} The balance of {result['account']} is {usd(result['balance_usd'])}.")
+    say(f"{done} The balance of {result['account']} is {dollar_text(result['balance_usd'])}.")

@@ -1,0 +1,1 @@
+"""The commands that change accounts, credit, resources and keys."""
