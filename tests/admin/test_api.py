@@ -11,10 +11,12 @@ from urllib.parse import quote
 import boto3
 import pytest
 
+from farebox.admin import reports
 from farebox.admin.handler import handler
 from farebox.operations.reports import events
 from tests.support.catalog import MODEL
 from tests.support.cli import run_cli
+from tests.support.console import MemoryLedger
 from tests.support.function_url import CALLER, FunctionUrl, url_event
 
 CHAT = {"model": MODEL, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 100}
@@ -196,6 +198,39 @@ def test_pages_give_each_item_once(admin, gateway, account, path, pump):
     names = [view["account"] for view in every_page(admin, "/accounts?limit=7")]
     assert account.name in names
     assert names == sorted(set(names))
+
+
+def test_usage_by_resource_keeps_apart_customers_whose_resources_share_a_name(admin, new_account, gateway, pump):
+    calls = {new_account(): 1, new_account(): 2}
+    for account, count in calls.items():
+        for _ in range(count):
+            assert chat(gateway, account.key).status == 200
+    pump.drain()
+    assert admin("GET", "/usage?by=resource").json["by"] == ["account", "resource"]
+    rows = every_page(admin, "/usage?by=resource&limit=1")
+    requests = {(row["account"], row["resource"]): row["requests"] for row in rows}
+    assert [requests[account.name, "default"] for account in calls] == [1, 2]
+    assert rows == run_cli("usage", "--by", "resource", "--json").json["rows"]
+
+
+def test_events_since_a_time_are_read_in_few_queries_and_within_the_cap():
+    ledger = MemoryLedger()
+    key = ledger.open("shop")
+    ledger.generate(key, times=520)
+    ledger.now_ms += 60_000
+    since_ms = ledger.now_ms
+    generation = ledger.generate(key)
+
+    def page(cursor):
+        ledger.calls.clear()
+        found = ledger.do(reports.list_events, "shop", since=since_ms, limit=2, cursor=cursor)
+        assert ledger.calls.count("Query") <= 5
+        return found
+
+    first = page(None)
+    assert first["data"] == []  # The cap, since 1,040 earlier events might have ended after that time.
+    second = page(first["next_cursor"])
+    assert ([event["generation_id"] for event in second["data"]], second["next_cursor"]) == ([generation] * 2, None)
 
 
 def test_a_filter_reads_a_bounded_stretch_for_each_page(admin, account, path, monkeypatch):

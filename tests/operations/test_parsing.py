@@ -35,6 +35,7 @@ def test_every_amount_that_is_printed_can_be_typed(nanos):
         ("1.000,00", "point marks decimals"),
         ("10,50", "comma could mark decimals"),
         ("2.500", "write 2500 or 2.50"),
+        ("1.000 USD", "write 1000 or 1.00"),
         ("1 000", "only a comma"),
         ("€10", "US dollars"),
         ("1e3", "not an amount"),

@@ -3,6 +3,8 @@
 from decimal import Decimal
 from typing import Any, Protocol
 
+from farebox.errors import StorageError
+
 Item = dict[str, Any]
 
 
@@ -11,7 +13,7 @@ class Dynamo(Protocol):
         """Send one request, with no retry, and return the reply or raise a `TableError`."""
 
 
-class TableError(Exception):
+class TableError(StorageError):
     """DynamoDB refused the call, and will refuse it again."""
 
 

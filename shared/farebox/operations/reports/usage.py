@@ -37,7 +37,7 @@ def parse_groupings(texts: Sequence[str]) -> list[str]:
     names = [name.strip().lower() for text in texts for name in text.split(",")]
     for name in names:
         if name not in GROUPINGS:
-            raise Invalid(f"usage cannot be grouped by {quoted(name)}: choose from {', '.join(GROUPINGS)}")
+            raise Invalid(f"{quoted(name)}: `by` is one or more of {', '.join(GROUPINGS)}")
     return list(dict.fromkeys(names))
 
 
