@@ -116,7 +116,7 @@ def test_a_charge_that_is_counted_at_any_point_of_a_report_appears_once(books):
         assert usage_report(totals, ["day"])["total"]["requests"] == step
 
 
-def test_a_reports_reads_grow_with_its_days_and_not_with_requests(books):
+def test_a_reports_reads_grow_with_neither_its_days_nor_its_requests(books):
     books.set_clock(NOW - timedelta(days=30))
     key = books.open("acme")
     books.set_clock()
@@ -134,7 +134,7 @@ def test_a_reports_reads_grow_with_its_days_and_not_with_requests(books):
     calls, items = reads(25, days=5)
     assert calls <= 12 and items <= 70
     assert reads(100, days=5) == (calls, items)
-    assert reads(0, days=25) == (calls + 20, items)
+    assert reads(0, days=25) == (calls, items)
 
 
 def two_months(books):

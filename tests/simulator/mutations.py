@@ -93,6 +93,9 @@ MUTATIONS = {
             "puts=[marker(event.id) for event in events]",
         ),
     ],
+    "usage-without-tags": [("ledger/usage/rows.py", "tags_text(event.tags)", '""')],
+    "usage-of-tags-not-summed": [("ledger/usage/rows.py", "return totals | summaries", "return totals")],
+    "usage-of-tags-rebuilt-in-part": [("ledger/usage/rows.py", "in as_stored(totals).items())", "in totals.items())")],
     # Expiry is an end event, and comes only after the longest request.
     "expiry-early": [("ledger/rules/clock.py", "LONGEST_REQUEST_MS + 120_000", "LONGEST_REQUEST_MS // 2")],
     "expiry-without-event": [

@@ -74,7 +74,8 @@ class Traffic:
             f'"messages":{MESSAGES}}}'
         )
         kinds = is_stream and not is_free, is_free, random.random() < 0.3
-        return Request(process, key.account, key.id, route, body.encode(), ceiling, *kinds)
+        tags = {100: "", 500: f"user=u{self._left % 3}", 2_000: f"feature=long,user=u{self._left % 2}"}[ceiling]
+        return Request(process, key.account, key.id, route, body.encode(), ceiling, *kinds, tags)
 
     async def _cancel(self, request, secret, generation_id):
         """Through any gateway."""
@@ -117,9 +118,10 @@ class Traffic:
                 world.auditor.answered(request)
 
         path = "/v1/messages" if request.is_countable else "/v1/chat/completions"
-        await handle(services, _scope("/v1/messages/count_tokens" if request.is_free else path, secret), receive, send)
+        scope = _scope("/v1/messages/count_tokens" if request.is_free else path, secret, request.tags)
+        await handle(services, scope, receive, send)
 
 
-def _scope(path, secret):
-    headers = [(b"authorization", b"Bearer " + secret.encode())]
+def _scope(path, secret, tags=""):
+    headers = [(b"authorization", b"Bearer " + secret.encode()), (b"x-farebox-tags", tags.encode())]
     return {"method": "POST", "path": path, "query_string": b"", "headers": headers}

@@ -51,7 +51,7 @@ class Auditor:
                 resource = sk.split("#")[1] if sk.startswith("resource#") else None
                 self._accounts[name].set_purse(resource, image, request)
             elif kind == "usage":
-                self._rows[(name, *sk.split("#"))] = image
+                self._rows[pk, sk] = image
             elif kind == "counted" and image:
                 self._uncounted.pop(name, None)
 
@@ -209,8 +209,9 @@ class Auditor:
                 if None in hold.versions and not hold.end:
                     self.fail("every hold ends", f"{hold.id} has no end event")
                 if hold.charge:
-                    usage[hold.charge.row].update(_figures(hold))
-        rows = {place: item for place, item in self._rows.items() if item}
+                    for place in _rows_of(hold):
+                        usage[place].update(_figures(hold))
+        rows = {_place_of(item): item for item in self._rows.values() if item}
         for place in sorted(usage.keys() | rows.keys()):
             actual = {name: number(rows.get(place, {}), name) for name in _FIGURES}
             if actual != {name: usage[place][name] for name in _FIGURES}:
@@ -218,6 +219,16 @@ class Auditor:
 
 
 _FIGURES = ("requests", "charge_nanos", "input_tokens", "output_tokens")
+
+
+def _rows_of(hold):
+    """A tagged charge is summed once without its tags, and once with them."""
+    names, tags = (*hold.charge.row, "sim", ""), hold.request.tags
+    return [("account", *names, "*"), ("tags", *names, tags)] if tags else [("account", *names, "")]
+
+
+def _place_of(item):
+    return item["pk"]["S"].split("#")[1], *(name["S"] for name in item["usage_of"]["L"])
 
 
 def _figures(hold):

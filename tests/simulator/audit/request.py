@@ -28,6 +28,7 @@ class Request:
     is_stream: bool
     is_free: bool  # It counts tokens, so it takes no hold.
     is_countable: bool  # Its protocol has a counter.
+    tags: str = ""  # In order of name.
 
     began_tick: int = 0
     began_ms: int = 0  # By its gateway's clock.

@@ -13,7 +13,7 @@ from farebox.ledger.rules.purse import Meter, Purse
 from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.rules.terms import DEFAULT_RESOURCE, Terms
 from farebox.ledger.store import Store
-from farebox.ledger.usage import rollups
+from farebox.ledger.usage import rows
 from farebox.money import dollars
 
 Place = tuple[str, str]  # A State item's `pk` and `sk`.
@@ -53,7 +53,7 @@ class History:
     faults: list[str] = field(default_factory=list)
     change_numbers: list[int] = field(default_factory=list)
     open_holds: dict[str, events.HoldPlaced] = field(default_factory=dict)  # Those with no end event, by id.
-    usage: rollups.Totals = field(default_factory=dict)
+    usage: rows.Totals = field(default_factory=dict)
     payments: list[events.CreditEvent] = field(default_factory=list)  # Grants and adjustments.
     refunds: dict[str, events.CreditRefunded] = field(default_factory=dict)  # By hold id.
     purses: dict[PurseId, PurseHistory] = field(default_factory=lambda: defaultdict(PurseHistory))
@@ -114,7 +114,7 @@ class History:
         if charge.due_nanos != charge.charge_nanos:
             charged, due = dollars(charge.charge_nanos), dollars(charge.due_nanos)
             self.faults.append(f"{charge.generation_id} is charged {charged}, but its counts and rates give {due}")
-        rollups.add_to(self.usage, charge)
+        rows.add_to(self.usage, charge)
         for purse_id, stamp in charge.stamps.items():
             debit = Debit(charge.id, charge.at_ms, charge.charge_nanos, stamp, change_number)
             self.purses[purse_id].debits.append(debit)

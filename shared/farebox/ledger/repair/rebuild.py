@@ -19,7 +19,7 @@ from farebox.ledger.rules.purse import Purse
 from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.rules.purse_updates import ANNOUNCEMENT
 from farebox.ledger.store import ATTEMPTS, Store
-from farebox.ledger.usage import rollups
+from farebox.ledger.usage import rollups, rows
 
 _LONGEST_POLL_SECONDS = 10
 _LEAST_EPOCH = 2**60  # Of a rebuilt account. Counting changes never gets there.
@@ -110,13 +110,15 @@ async def restore(store: Store, stopped: Stopped, key_items: list[Item], usage_i
 
     # With every marker in place first, no redelivery can add to a row that is being replaced.
     await store.write_state(rollups.marker(debit.hold_id) for debit in history.purses[PurseId(account)].debits)
-    items |= {place_of(row.key): row.item(figures) for row, figures in history.usage.items()}
+    items |= {place_of(item): item for item in rows.items_of(history.usage)}
     existing = {place_of(item): item for item in usage_items} | await read_state(store, account, key_items)
     head_place = place_of(stopped.guard.key)
     strays = [item for place, item in existing.items() if place not in items and place != head_place]
     head = items.pop(head_place, None)
     try:
-        await store.write_state_if(stopped.guard, items.values(), strays)
+        # Strays go first, or the sweeper could move a usage row of format 1 into one that already includes it.
+        await store.write_state_if(stopped.guard, (), strays)
+        await store.write_state_if(stopped.guard, items.values())
         # Last, because it lets the account run again.
         await (store.replace_if(stopped.guard, head) if head else store.write_state(deletes=[stopped.guard.key]))
     except ConditionFailed:

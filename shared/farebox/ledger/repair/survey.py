@@ -8,7 +8,8 @@ from farebox.errors import NotFound
 from farebox.ledger.repair.history import Place, place_of
 from farebox.ledger.rules import layout
 from farebox.ledger.store import Store
-from farebox.ledger.usage import rollups
+from farebox.ledger.usage.day_rows import account_of
+from farebox.ledger.usage.rows import ROW_PREFIX
 
 
 async def has_events(store: Store, account: str) -> bool:
@@ -35,8 +36,8 @@ async def survey(store: Store, only: str | None = None) -> Survey:
             accounts.add(item["sk"])
         elif item["pk"].startswith(layout.KEY_PREFIX):
             keys[str(item.get("account") or item["pk"])].append(place)
-        elif item["pk"].startswith(rollups.ROW_PREFIX):
-            usage[rollups.account_of(item)].append(place)
+        elif item["pk"].startswith(ROW_PREFIX):
+            usage[account_of(item)].append(place)
     accounts |= keys.keys()
     if only is None:
         accounts |= {item["account"] async for item in store.scan(store.ledger, "account")}

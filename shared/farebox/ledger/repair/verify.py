@@ -7,7 +7,6 @@ purse's count and its id is no longer held; a change has been applied if its num
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from farebox.concurrency import gather_bounded
 from farebox.dynamo.protocol import Item
 from farebox.errors import NotFound, Unavailable
 from farebox.ledger.repair.history import Debit, History, Place, place_of, read_history
@@ -17,7 +16,7 @@ from farebox.ledger.rules.clock import DAY_MS, iso
 from farebox.ledger.rules.purse import Purse
 from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.store import Store
-from farebox.ledger.usage import rollups
+from farebox.ledger.usage.checking import wrong_days
 from farebox.money import dollars
 
 # A stream keeps a record for a day, so a day's usage may still be arriving for that long after it ends.
@@ -109,16 +108,7 @@ def _is_behind(history: History, purse: Purse) -> bool:
 
 async def _compare_usage(store: Store, history: History) -> list[str]:
     first_open_day = iso(store.now_ms() - _USAGE_IS_FINAL_MS + DAY_MS)[:10]
-    expected: dict[str, dict[str, Item]] = {}
-    for row, figures in history.usage.items():
-        if row.day < first_open_day:
-            expected.setdefault(row.day, {})[row.key["sk"]] = row.item(figures)
-
-    async def differs(day: str) -> bool:
-        return expected[day] != {item["sk"]: item async for item in rollups.row_items(store, day, history.account)}
-
-    verdicts = await gather_bounded(differs(day) for day in expected)
-    wrong = [day for day, is_wrong in zip(expected, verdicts, strict=True) if is_wrong]
+    wrong = await wrong_days(store, history.account, history.usage, first_open_day)
     if wrong:  # A late settlement may have added to an old day since the history was read.
         newer = await read_history(store, history.account)
         moved = {row.day for row, figures in newer.usage.items() if figures != history.usage.get(row)}

@@ -34,3 +34,8 @@ def parse_tags(text: str) -> dict[str, str]:
 def tags_text(tags: Mapping[str, str]) -> str:
     """The same text for the same tags, in whatever order they came."""
     return ",".join(f"{name}={value}" for name, value in sorted(tags.items()))
+
+
+def value_in(text: str, name: str) -> str:
+    """From what `tags_text` wrote. It is empty if there is no such tag."""
+    return f",{text}".partition(f",{name}=")[2].partition(",")[0]
