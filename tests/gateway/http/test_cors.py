@@ -1,10 +1,16 @@
 """Pages of the origins that the operator names can call the gateway and read all of its answers."""
 
-import pytest
+import json
+from contextlib import closing
 
+import pytest
+from aiohttp import web
+
+from farebox.local.loopback import LoopbackServer
 from tests.gateway.http.conftest import ORIGIN
 from tests.gateway.http.raw import response_on
 from tests.support.cli import run_cli
+from tests.support.console import chromium
 from tests.support.processes import Dev
 from tests.support.requests import CHAT, chat
 
@@ -41,6 +47,30 @@ def test_replies_streams_and_refusals_can_be_read_with_their_headers(gateway, di
     assert "x-request-id" in exposed(call(chat(), "wrong")) & exposed(call(chat(), new_account(None).key))
     too_large = response_on(dial(gateway, f"GET / HTTP/1.1\r\norigin: {ORIGIN}\r\nx: {'a' * 40_000}".encode()))
     assert too_large.status == 431 and exposed(too_large)
+
+
+@pytest.mark.browser
+def test_a_page_in_a_real_browser_reads_a_charge_and_a_refusal(start_gateway, account):
+    async def page(request):
+        return web.Response(text="<title>App</title>", content_type="text/html")
+
+    script = """
+        const [url, key, body] = arguments;
+        const headers = {authorization: `Bearer ${key}`, "content-type": "application/json", "x-stainless-os": "any"};
+        return fetch(url, {method: "POST", headers, body})
+            .then(reply => [reply.status, reply.headers.get("x-farebox-charge-usd")], () => "blocked");
+    """
+    with closing(LoopbackServer(page)) as app, closing(LoopbackServer(page)) as other, chromium() as browser:
+        gateway = start_gateway(arguments=["--cors-origin", app.url])
+
+        def fetched(origin, key):
+            browser.get(origin)
+            return browser.execute_script(script, gateway.url + CHAT, key, json.dumps(chat()))
+
+        assert fetched(app.url, account.key) == [200, "0.0002"]
+        assert fetched(app.url, "wrong") == [401, None]
+        assert fetched(other.url, account.key) == "blocked"
+    assert len(account.charges()) == 1
 
 
 def test_other_origins_get_nothing(gateway, account):

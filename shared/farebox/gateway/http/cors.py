@@ -32,7 +32,7 @@ class Cors:
 def preflight_headers(headers: Mapping[bytes, bytes]) -> list[tuple[bytes, bytes]]:
     """Any header is allowed: each SDK adds its own, and a wildcard would not cover `Authorization`."""
     return [
-        (b"access-control-allow-methods", b"GET, POST"),
+        (b"access-control-allow-methods", b"GET, POST, DELETE"),
         (b"access-control-allow-headers", headers.get(b"access-control-request-headers", b"")),
         (b"access-control-max-age", b"7200"),
     ]
