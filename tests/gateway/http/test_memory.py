@@ -34,7 +34,13 @@ def gateway(start_gateway):
 def fill_share(gateway, dial, account):
     """Leave large bodies unfinished until the account is refused, and return their connections."""
     lines = [dial(gateway, head(account.key, length=LARGEST) + b" " * (LARGEST - 1)) for _ in range(4)]
-    wait_until(lambda: gateway.call(CHAT, b" " * 2_000_000, key=account.key).status == 503)
+
+    def is_refused():
+        """It asks without sending, since a body of its own could crowd out the last of those."""
+        with dial(gateway, head(account.key, "expect: 100-continue", length=2_000_000)) as line:
+            return line.recv(100).startswith(b"HTTP/1.1 503")
+
+    wait_until(is_refused)
     return lines
 
 
