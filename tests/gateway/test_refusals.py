@@ -237,7 +237,7 @@ def test_nothing_that_a_caller_sends_gives_a_500(gateway, provider, new_account)
 
     @settings(max_examples=300, suppress_health_check=list(HealthCheck))
     @given(
-        st.sampled_from([*PATHS.values(), COUNT_TOKENS]),
+        st.sampled_from([f"/v1{protocol.path}" for protocol in FIELDS_READ if protocol.name in PATHS]),
         st.dictionaries(st.sampled_from(READ_FIELDS), VALUES, max_size=3),
     )
     def check(path, fields):

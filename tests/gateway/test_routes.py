@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import pytest
 
+from farebox.gateway.planning.health import Health
 from tests.gateway.conftest import full_catalog
 from tests.support.catalog import STANDARD_CHARGE_USD
 from tests.support.provider import RESET, Gate, Reply, Stall, frame
@@ -93,12 +94,34 @@ def test_a_profile_never_moves_on_once_the_caller_has_a_byte(gateway, provider, 
     assert len(provider.requests) == 1
 
 
-def test_a_profile_skips_models_that_cannot_take_the_request(gateway, account):
+def test_a_profile_skips_models_that_cannot_take_the_request(start_gateway, provider, account):
+    gateway = start_gateway(full_catalog(provider.url))
     assert gateway.call(MESSAGES, body_for(MESSAGES, model="profile/odd"), key=account.key).status == 200
     assert account.events("generation.settled")[0]["attempts"] == [
         {"model": "down/m", "outcome": "provider_unreachable"},
         {"model": "fake/small", "outcome": "ok"},
     ]
+
+
+def test_a_provider_that_keeps_failing_is_tried_last(start_gateway, provider, account):
+    gateway = start_gateway(full_catalog(provider.url))
+    for _ in range(5):
+        assert gateway.call(MESSAGES, body_for(MESSAGES, model="profile/odd"), key=account.key).status == 200
+    assert [len(event["attempts"]) for event in account.events("generation.settled")] == [2, 2, 2, 1, 1]
+    provider.script(Reply.json(ERROR, status=500))
+    gateway.call(MESSAGES, body_for(MESSAGES, model="profile/odd"), key=account.key)
+    assert [attempt["model"] for attempt in account.events("hold.released")[0]["attempts"]] == ["fake/small", "down/m"]
+
+
+def test_after_its_rest_one_request_finds_out_whether_a_provider_is_back():
+    health = Health()
+    for _ in range(3):
+        health.note_failure("p", 0)
+    assert [health.is_resting("p", ms) for ms in (29_999, 30_000)] == [True, False]
+    health.note_try("p", 30_000)
+    assert health.is_resting("p", 30_001)
+    health.note_answer("p")
+    assert not health.is_resting("p", 30_002)
 
 
 def test_an_allowlist_filters_models_aliases_and_profile_members(gateway, account):
@@ -122,8 +145,8 @@ def test_a_key_for_a_profile_may_call_that_profile_alone(gateway, account):
 
 
 def test_aliases_serve_bare_names_and_a_deprecated_model_is_marked(gateway, account):
-    for name in ("small-latest", "best"):
-        assert gateway.call(CHAT, chat(model=name), key=account.key).json["model"] == "fake/small"
+    for name, shown in [("small-latest", "small-latest"), ("best", "fake/small")]:
+        assert gateway.call(CHAT, chat(model=name), key=account.key).json["model"] == shown
     assert (
         gateway.call(CHAT, chat(model="fake/deprecated"), key=account.key).headers["x-farebox-model-status"]
         == "deprecated"

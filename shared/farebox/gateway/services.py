@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from farebox.catalog import Catalog
 from farebox.gateway.host import Host
 from farebox.gateway.http.memory import MemoryBudget
+from farebox.gateway.planning.health import Health
 from farebox.gateway.running import Running
 from farebox.ledger.callers import Callers
 from farebox.ledger.store import Store
@@ -22,6 +23,7 @@ class Services:
     def __post_init__(self) -> None:
         self.memory = MemoryBudget(self.host.memory_bytes)
         self.running = Running()
+        self.health = Health()
         self.callers = Callers(self.store)
         self.provider_keys = ProviderKeys(self.catalog)
 

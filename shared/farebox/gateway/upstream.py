@@ -34,7 +34,7 @@ class _Count(msgspec.Struct):
 
 async def send_body(services: Services, exchange: Exchange, plan: Plan, candidate: Candidate) -> Answer:
     pieces = splice(plan.body.content, [edit for edits in candidate.all_edits.values() for edit in edits])
-    return await _post(services, exchange, candidate, plan.demand.protocol.path, pieces)
+    return await _post(services, exchange, candidate, plan.demand.protocol.path, pieces, plan.body.content_type)
 
 
 def can_count(model: Model, protocol: Protocol) -> bool:
@@ -52,7 +52,7 @@ async def count_tokens(
     answer = None
     try:
         async with asyncio.timeout(seconds):
-            answer = await _post(services, exchange, candidate, counter.path, pieces)
+            answer = await _post(services, exchange, candidate, counter.path, pieces, plan.body.content_type)
             content = await read_whole(answer, exchange.memory, _MAX_COUNT_BYTES)
         if answer.status == 200:
             return msgspec.json.decode(content, type=_Count).input_tokens
@@ -94,8 +94,11 @@ async def read_whole(answer: Answer, memory: Share, max_bytes: int) -> bytes:
     return b"".join(chunks)
 
 
-async def _post(services: Services, exchange: Exchange, candidate: Candidate, path: str, pieces: list[Bytes]) -> Answer:
-    headers = [
+async def _post(
+    services: Services, exchange: Exchange, candidate: Candidate, path: str, pieces: list[Bytes], content_type: str
+) -> Answer:
+    headers = [("content-type", content_type)]
+    headers += [
         (name.decode(), value.decode(errors="replace"))
         for name, value in exchange.scope["headers"]
         if name in _FORWARDED_HEADERS

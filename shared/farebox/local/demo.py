@@ -11,6 +11,7 @@ from typing import Any
 
 from aiohttp import web
 
+from farebox.local.demo_tasks import TASK_MODELS, TASK_PATHS
 from farebox.local.replies import PROTOCOLS, STREAMED_PROTOCOLS, Answer, Json
 
 CHAT_MODEL = "demo/chat"
@@ -37,9 +38,11 @@ def with_demo_models(catalog: Json, url: str) -> Json:
     name = "built-in-demo" if "demo" in providers else "demo"
     provider = {
         "base_url": f"{url}/v1",
-        "protocols": [*STREAMED_PROTOCOLS, "embeddings"],
+        "protocols": [*STREAMED_PROTOCOLS, "embeddings", *(entry["protocols"][0] for entry in TASK_MODELS.values())],
         "api_key": f"env:{next(iter(KEY_ENV))}",
         "ask_for_stream_usage": True,
+        "counts_tokens": True,
+        "stops_on_close": True,
     }
     common = {"provider": name, "context_window": _CONTEXT_WINDOW}
     chat = {"upstream_model": "chat", "protocols": list(STREAMED_PROTOCOLS), "max_output_tokens": 4096}
@@ -48,17 +51,23 @@ def with_demo_models(catalog: Json, url: str) -> Json:
         CHAT_MODEL: common | chat | {"price": {"input": 1, "output": 2}},
         EMBEDDING_MODEL: common | embedding | {"price": {"input": 1, "output": 0}},
     }
+    demo_models |= {
+        f"demo/{task}": {"provider": name, "upstream_model": task} | entry for task, entry in TASK_MODELS.items()
+    }
     return catalog | {"providers": {name: provider} | providers, "models": demo_models | models}
 
 
 async def serve_demo(request: web.Request) -> web.StreamResponse:
     protocol = PROTOCOLS.get(request.path)
-    if protocol is None:
+    if protocol is None and request.path not in TASK_PATHS:
         return _refusal(404, "The demo provider has no such endpoint.")
     try:
+        if protocol is None:
+            is_form = request.content_type.startswith("multipart/")
+            return TASK_PATHS[request.path](dict(await request.post()) if is_form else await request.json())
         body = json.loads(await request.read())
         answer = _answer(protocol, body)
-    except (ValueError, RecursionError) as error:
+    except (ValueError, TypeError, RecursionError) as error:
         return _refusal(400, str(error))
     if not (body.get("stream") and protocol in STREAMED_PROTOCOLS):
         return web.json_response(answer.body(protocol))
@@ -72,7 +81,7 @@ async def serve_demo(request: web.Request) -> web.StreamResponse:
 
 
 def _answer(protocol: str, body: Any) -> Answer:
-    prompt_field = "input" if protocol in ("responses", "input_tokens", "embeddings") else "messages"
+    prompt_field = "input" if protocol in ("responses", "compact", "input_tokens", "embeddings") else "messages"
     if not isinstance(body, dict) or not body.get(prompt_field):
         raise ValueError(f"`{prompt_field}` is required.")
     model, input_tokens = str(body.get("model")), 0

@@ -15,6 +15,7 @@ PROTOCOLS = {
     "/v1/messages": "messages",
     "/v1/embeddings": "embeddings",
     "/v1/messages/count_tokens": "count_tokens",
+    "/v1/responses/compact": "compact",
     "/v1/responses/input_tokens": "input_tokens",
 }
 STREAMED_PROTOCOLS = ("chat", "responses", "messages")
@@ -51,6 +52,10 @@ class Answer:
                 data = [{"object": "embedding", "index": n, "embedding": row} for n, row in enumerate(self.vectors)]
                 usage = {"prompt_tokens": self.input_tokens, "total_tokens": self.input_tokens}
                 return {"object": "list", "data": data, "model": self.model, "usage": usage}
+            case "compact":
+                summary = {"type": "compaction", "id": f"cmp_{self.id}", "encrypted_content": text}
+                kept = {name: self._response(text)[name] for name in ("id", "created_at", "usage")}
+                return kept | {"object": "response.compaction", "output": [summary]}
             case "input_tokens":
                 return {"object": "response.input_tokens", "input_tokens": self.input_tokens}
         return {"input_tokens": self.input_tokens}

@@ -96,11 +96,12 @@ def make_bill(catalog: Catalog, model: Model, usage: Usage, named: Sequence[Mode
     for (kind, rate, runner, is_marked), count in counts.items():
         line = Line(kind, count, rate, MILLION, reported=is_marked)
         lines.append(line if runner is model else _on_model(line, runner))
-    if usage.calls:
+    if usage.calls or usage.estimated_calls:
         fees = rates.fees(model.price)
         unpriced |= not usage.calls.keys() <= fees.keys()
         for name, count in usage.calls.items():
             lines.append(Line(name, count, rates.rate_of(fees, name), 1, reported=usage.estimated))
+        lines += [Line(name, count, fees[name], 1) for name, count in usage.estimated_calls.items()]
     if model.provider.billing == "reported" and not usage.estimated and (cost_usd := _reported_usd(model, usage)):
         return Bill(tuple(lines), model.markup_percent, storable(cost_usd))
     return Bill(tuple(lines), model.markup_percent, unpriced=unpriced)

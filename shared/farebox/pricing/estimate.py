@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from farebox.catalog.schema import Model
 from farebox.pricing import rates
 from farebox.pricing.hold import asked_tiers
-from farebox.pricing.prompt import BYTES_PER_TOKEN, Known, context_window, likely_tokens
+from farebox.pricing.prompt import Known, context_window, likely_tokens
+from farebox.pricing.tasks import task_usage
 from farebox.wire.demand import Demand
 from farebox.wire.output import Item
 from farebox.wire.reply import Reply
 from farebox.wire.survey.table import CONTAINER_FEES
-from farebox.wire.usage import Pass, Usage
+from farebox.wire.usage import BYTES_PER_TOKEN, Pass, Usage
 
 _SEARCH_FEES = ("web_search", "file_search")
 
@@ -28,6 +29,13 @@ class Request:
 
 def usage_of(request: Request, reply: Reply, *, is_broken: bool = False) -> Usage | None:
     """For a call that the provider ended, well or badly. None when there is nothing to charge."""
+    if reply.result and request.demand.task_size:
+        is_done = reply.has_output or reply.result.usages or (reply.closed and not (is_broken or reply.failed))
+        return (
+            task_usage(request.model, request.demand.protocol, request.demand.task_size, reply.result)
+            if is_done
+            else None
+        )
     usage = _reported(request, reply)
     if reply.is_unbilled_refusal and not usage.cost_usd:
         return None
@@ -47,6 +55,8 @@ def usage_of(request: Request, reply: Reply, *, is_broken: bool = False) -> Usag
 
 def usage_when_cut(request: Request, reply: Reply, quiet_ms: int) -> Usage:
     """For a call that Farebox cut. The model is taken to have been at work while no output was arriving."""
+    if reply.result and request.demand.task_size:  # It is taken to have done the whole task.
+        return task_usage(request.model, request.demand.protocol, request.demand.task_size, reply.result)
     usage = _reported(request, reply)
     if reply.has_usage and reply.has_finished:
         return usage
@@ -66,7 +76,8 @@ def usage_when_cut(request: Request, reply: Reply, quiet_ms: int) -> Usage:
 
 
 def is_zero_with_output(usage: Usage, reply: Reply) -> bool:
-    return reply.has_output and not (usage.estimated or any(any(run.tokens.values()) for run in usage.passes))
+    is_zero = not (usage.estimated or any(any(run.tokens.values()) for run in usage.passes))
+    return is_zero and reply.has_output and not reply.result
 
 
 def _reported(request: Request, reply: Reply) -> Usage:

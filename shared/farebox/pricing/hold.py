@@ -9,6 +9,7 @@ from farebox.pricing import rates
 from farebox.pricing.bill import MILLION, marked_up
 from farebox.pricing.prompt import Known, most_tokens
 from farebox.pricing.rounds import tool_rounds
+from farebox.pricing.tasks import most_usd
 from farebox.wire.demand import Demand
 from farebox.wire.protocols import EMBEDDINGS
 from farebox.wire.usage import MAX_COUNT
@@ -53,7 +54,7 @@ class Quote:
 
 def output_ceiling(model: Model, demand: Demand) -> int | None:
     """None when neither the request nor the catalog bounds the output."""
-    if not demand.protocol.ceiling_fields:
+    if not demand.protocol.writes_text:
         return 0
     asked = max(demand.ceilings.values(), default=None)
     if model.ignored_ceilings and demand.ceilings.keys() <= set(model.ignored_ceilings):
@@ -85,6 +86,8 @@ def output_kinds(model: Model, demand: Demand) -> list[str]:
 
 def quote(model: Model, demand: Demand, ceiling: int, known: Known | None = None) -> Quote:
     assert model.price  # Admission refuses a model that has none.
+    if demand.task_size:
+        return Quote(most_usd(model, demand.protocol, demand.task_size), {}, Decimal(0), 0)
     known, findings = known or Known(), demand.findings
     prompt_tokens = most_tokens(model, demand, known)
     input_kinds = ["input"] if demand.protocol is EMBEDDINGS else rates.input_kinds(long_cache=findings.long_cache)

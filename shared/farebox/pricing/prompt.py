@@ -6,8 +6,7 @@ from farebox.catalog.schema import Model
 from farebox.wire.demand import Demand
 from farebox.wire.survey.findings import Media, Tool
 from farebox.wire.survey.table import Kind
-
-BYTES_PER_TOKEN = 4
+from farebox.wire.usage import BYTES_PER_TOKEN
 
 # Covers the provider's own chat template, since no token is shorter than a byte.
 _TEMPLATE_TOKENS = 1_000

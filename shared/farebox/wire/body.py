@@ -1,7 +1,7 @@
 """A caller's body: the few top-level fields that admission reads, and the splices that Farebox may make."""
 
 import codecs
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -36,6 +36,9 @@ class AmbiguousField(Exception):
 
 class Body:
     """`fields` are the names that will be read. Each must be there at most once, in its own casing."""
+
+    content_type = "application/json"
+    files: Sequence[memoryview] = ()  # Only a form has any.
 
     def __init__(self, content: bytes | bytearray, fields: Collection[str]) -> None:
         _require_utf8(content)

@@ -7,12 +7,14 @@ import msgspec
 
 from farebox.wire.body import Body
 from farebox.wire.members import TOO_LARGE, opening
-from farebox.wire.protocols import EMBEDDINGS, PROTOCOLS, Protocol
+from farebox.wire.protocols import EMBEDDINGS, PROTOCOLS, WRITING_PROTOCOLS, Protocol
 from farebox.wire.survey.fields import SURVEYED_FIELDS, survey_field
 from farebox.wire.survey.findings import Findings
 from farebox.wire.survey.parts import MAX_PARTS, has_too_many_parts, survey_prompt
 from farebox.wire.survey.settings import Unreadable, dearest_count
 from farebox.wire.survey.table import NEVER_SERVED
+from farebox.wire.tasks import TASKS
+from farebox.wire.tasks.task import Size, Unsupported
 from farebox.wire.usage import MAX_COUNT
 
 _CHOICE_FIELDS = ("n", "best_of", "n_cmpl")
@@ -31,16 +33,11 @@ _READ_FOR_OUTPUT = (
 FIELDS_READ = {
     protocol: frozenset(
         (*_ALWAYS_READ, protocol.prompt_field, *protocol.ceiling_fields)
-        + (_READ_FOR_OUTPUT if protocol.ceiling_fields else ())
+        + (_READ_FOR_OUTPUT if protocol.writes_text else ())
+        + (TASKS[protocol.name].fields if protocol.name in TASKS else ())
     )
     for protocol in PROTOCOLS
 }
-
-
-class UnreadableField(Exception):
-    def __init__(self, field: str, cause: str) -> None:
-        super().__init__(cause)
-        self.field = field
 
 
 @dataclass(slots=True)
@@ -57,10 +54,18 @@ class Demand:
     tiers: frozenset[str]
     modalities: frozenset[str]
     lifted: dict[str, int]  # What beta headers raise the model's "output" and "context" maximums to.
+    task_size: Size | None  # Of a protocol that is no conversation.
 
 
 def read_demand(protocol: Protocol, body: Body, betas: str = "") -> Demand:
-    findings = _survey(protocol, body)
+    """Raises Unsupported for what cannot be read, or has no bound."""
+    findings = Findings()
+    try:
+        _survey(findings, protocol, body)
+        task_size = TASKS[protocol.name].measure(body, findings) if protocol.name in TASKS else None
+    except (Unreadable, RecursionError) as error:
+        cause = error if isinstance(error, Unreadable) else "it is nested too deeply"
+        raise Unsupported(findings.param, f"what it would cost cannot be read, as {cause}") from None
     prompt_fields = (protocol.prompt_field, *_PROMPT_FIELDS, "tools")
     return Demand(
         protocol=protocol,
@@ -75,6 +80,7 @@ def read_demand(protocol: Protocol, body: Body, betas: str = "") -> Demand:
         tiers=_tiers(body),
         modalities=_modalities(body),
         lifted=_lifted(betas) if betas else {},
+        task_size=task_size,
     )
 
 
@@ -88,25 +94,16 @@ def thinking_budget(body: Body, demand: Demand) -> int:
     return max(dearest_count(budget) or 0 for budget in budgets)
 
 
-def _survey(protocol: Protocol, body: Body) -> Findings:
-    findings = Findings()
+def _survey(findings: Findings, protocol: Protocol, body: Body) -> None:
+    prompt_fields = (*_PROMPT_FIELDS, protocol.prompt_field, "prediction")
     for field in body:
-        is_prompt = field in (*_PROMPT_FIELDS, protocol.prompt_field, "prediction") and protocol is not EMBEDDINGS
-        if not (is_prompt or field in SURVEYED_FIELDS):
-            continue
         findings.param, raw = field, body.raw(field)
-        try:
-            if len(raw) > 2 * MAX_PARTS and body.count(field, b"{") > MAX_PARTS and has_too_many_parts(raw):
-                raise Unreadable(f"it has over {MAX_PARTS:,} parts")
-            if is_prompt:
-                survey_prompt(findings, raw, has_stored_items=protocol.stores_items)
-            else:
-                survey_field(findings, field, raw)
-        except Unreadable as error:
-            raise UnreadableField(field, str(error)) from None
-        except RecursionError:
-            raise UnreadableField(field, "it is nested too deeply") from None
-    return findings
+        if len(raw) > 2 * MAX_PARTS and body.count(field, b"{") > MAX_PARTS and has_too_many_parts(raw):
+            raise Unreadable(f"it has over {MAX_PARTS:,} parts")
+        if field in SURVEYED_FIELDS:
+            survey_field(findings, field, raw)
+        elif field in prompt_fields and protocol.name in WRITING_PROTOCOLS:
+            survey_prompt(findings, raw, has_stored_items=protocol.stores_items)
 
 
 def _ceilings(protocol: Protocol, body: Body) -> dict[str, int]:

@@ -26,6 +26,15 @@ class Protocol:
     errors_need_event_name: bool = False  # Its SDK raises on `event: error`, rather than on an `error` field.
     counter: "Protocol | None" = None  # The free endpoint that counts this protocol's input.
     counted_fields: tuple[str, ...] = ()  # What a counter takes. It refuses any other field.
+    echoes_input: bool = False  # Its output repeats the caller's items, so an id in it proves nothing.
+    takes_forms: bool = False
+    has_plain_replies: bool = False  # They may be text that is not JSON, and has no place for usage.
+    has_binary_replies: bool = False
+    may_omit_model: bool = False
+
+    @property
+    def writes_text(self) -> bool:
+        return self.billed and self.name in WRITING_PROTOCOLS
 
 
 COUNT_TOKENS = Protocol(
@@ -70,6 +79,18 @@ MESSAGES = Protocol(
     errors_need_event_name=True,
     counter=COUNT_TOKENS,
 )
+COMPACT = Protocol(
+    "responses", "/responses/compact", "input", stores_items=True, counter=INPUT_TOKENS, echoes_input=True
+)
 EMBEDDINGS = Protocol("embeddings", "/embeddings", "input")
 
-PROTOCOLS = (CHAT, RESPONSES, MESSAGES, EMBEDDINGS, COUNT_TOKENS, INPUT_TOKENS)
+PROTOCOLS = (
+    *(CHAT, RESPONSES, MESSAGES, EMBEDDINGS, COUNT_TOKENS, INPUT_TOKENS, COMPACT),
+    # How these are measured and metered is in tasks/.
+    Protocol("images", "/images/generations", "prompt"),
+    Protocol("images", "/images/edits", "prompt", takes_forms=True),
+    Protocol("transcriptions", "/audio/transcriptions", "prompt", takes_forms=True, has_plain_replies=True),
+    Protocol("speech", "/audio/speech", "input", has_binary_replies=True),
+    Protocol("moderations", "/moderations", "input", may_omit_model=True),
+    Protocol("rerank", "/rerank", "documents"),
+)

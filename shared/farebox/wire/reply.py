@@ -14,6 +14,9 @@ from farebox.wire.output import Output
 from farebox.wire.protocols import EMBEDDINGS, Protocol
 from farebox.wire.renaming import rename
 from farebox.wire.sse import FrameSplitter, data_of
+from farebox.wire.tasks import TASKS
+from farebox.wire.tasks.results import add_result
+from farebox.wire.tasks.task import Result
 from farebox.wire.usage import Json, Usage, has_counts, merge, named_pass, read_usage
 
 _NOTHING = Raw()
@@ -71,6 +74,7 @@ class Reply:
         self.has_vectors = False
         self._output_bytes_at_usage: int | None = None  # None until a usage that is more than a first reading.
         self.output = Output(has_hosted_shell=has_hosted_shell)
+        self.result = Result() if protocol.name in TASKS else None
         self.has_spoken = False  # Some JSON has come, and not only comments.
         self.error: Any = None  # The provider's own account of what went wrong.
         self.failed = False  # The provider reported an error, perhaps inside a 200.
@@ -92,6 +96,8 @@ class Reply:
 
     @property
     def has_output(self) -> bool:
+        if self.result:
+            return bool(self.result.count or self.result.has_begun)
         return bool(self.output.text_bytes or self.output.items or self.has_vectors)
 
     @property
@@ -115,6 +121,11 @@ class Reply:
         usage = read_usage(self._protocol, self._usage, self._tool_usage, self.output.calls(), self._tier)
         usage.passes += [named_pass(item.svg_usage) for item in self.output.items if item.svg_usage]
         return usage
+
+    def add_plain(self, text: bytes) -> None:
+        """A task's whole result, which is not JSON whatever it looks like."""
+        assert self.result
+        self.result.has_begun, self.result.text_bytes, self.closed = True, len(text), True
 
     def read_whole(self, content: bytes) -> bytes:
         renamed, payload = self._read(content, content, 0)
@@ -155,6 +166,8 @@ class Reply:
                 data = _made_readable(data)
                 payload = _decode(data)
             served = self._take(payload)
+            if self.result:
+                self.output.finishes += add_result(self.result, data)
             return rename(original, data, offset, served, self._model) if served else original, payload
         except (ValueError, ArithmeticError, TooManyMembers):
             return original, None

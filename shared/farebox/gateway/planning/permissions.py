@@ -10,6 +10,7 @@ from farebox.ledger.issued import Issued, Owner
 from farebox.pricing.prompt import Known
 from farebox.wire.body import Body
 from farebox.wire.demand import Demand
+from farebox.wire.protocols import Protocol
 from farebox.wire.survey.findings import Reference, Tool
 from farebox.wire.survey.table import ISSUED_KINDS, LARGEST_CONTAINER_GB, NEVER_SERVED, Kind
 
@@ -24,9 +25,9 @@ _STORE_REFUSED = (
 )
 
 
-def refuse_never_served(body: Body) -> None:
+def refuse_never_served(protocol: Protocol, body: Body) -> None:
     for field in body:
-        if field in NEVER_SERVED and body.is_active(field):
+        if field in NEVER_SERVED and field != protocol.prompt_field and body.is_active(field):
             message = f"`{field}` is not supported: {NEVER_SERVED[field]}. Leave it out."
             raise Refusal("unsupported_value", message, field)
 

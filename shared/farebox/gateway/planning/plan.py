@@ -11,12 +11,15 @@ from farebox.gateway.refusals import Refusal
 from farebox.gateway.services import Services
 from farebox.ledger.callers import Caller
 from farebox.pricing.hold import Quote, output_ceiling, quote
+from farebox.pricing.offer import Offer
 from farebox.pricing.prompt import Known
 from farebox.providers.auth import Auth
 from farebox.providers.secrets import SecretUnreadable
 from farebox.wire.body import AmbiguousField, Body, InvalidJson
-from farebox.wire.demand import FIELDS_READ, Demand, UnreadableField, read_demand
+from farebox.wire.demand import FIELDS_READ, Demand, read_demand
+from farebox.wire.form import Form, InvalidForm, is_form
 from farebox.wire.protocols import Protocol
+from farebox.wire.tasks.task import Unsupported
 
 
 @dataclass(slots=True)
@@ -39,6 +42,7 @@ class Plan:
     body: Body
     demand: Demand
     candidates: list[Candidate]
+    shown_name: str | None  # For the reply's `model`, where that is not the id of the model that serves.
     has_asked_counter: bool = False
 
     @property
@@ -53,34 +57,45 @@ class Plan:
 async def make_plan(
     services: Services, exchange: Exchange, caller: Caller, protocol: Protocol, content: bytes | bytearray
 ) -> Plan:
+    fields, content_type = FIELDS_READ[protocol], exchange.headers.get(b"content-type", b"")
     try:
-        return await _plan(services, exchange, caller, protocol, Body(content, FIELDS_READ[protocol]))
+        body = (
+            Form(content, fields, content_type)
+            if protocol.takes_forms and is_form(content_type)
+            else Body(content, fields)
+        )
+        return await _plan(services, exchange, caller, protocol, body)
+    except InvalidForm as error:
+        raise Refusal(None, f"The multipart body cannot be read: {error}.") from None
     except InvalidJson as error:
         raise Refusal("invalid_json", f"The body must be exactly one JSON object in UTF-8: {error}.") from None
     except AmbiguousField as error:
         message = f"`{error.field}` is repeated, or is there in another casing. Send it once, in lower case."
         raise Refusal("ambiguous_field", message, error.field) from None
-    except UnreadableField as error:
-        message = f"`{error.field}` cannot be read, so neither can what it would cost: {error}."
-        raise Refusal("unsupported_value", message, error.field) from None
+    except Unsupported as error:
+        raise Refusal(
+            "unsupported_value", f"`{error.field}` is not supported as it is: {error}.", error.field
+        ) from None
 
 
 async def _plan(services: Services, exchange: Exchange, caller: Caller, protocol: Protocol, body: Body) -> Plan:
-    route = requested_route(body.value("model"))
-    live = resolve(offer_for(services.catalog, caller), route)
+    offer = offer_for(services.catalog, caller)
+    route = requested_route(body.value("model") or _default_route(offer, protocol, body))
+    live = resolve(offer, route)
     models = [model for model in live if protocol.name in model.protocols]
     if not models:
         spoken = ", ".join(dict.fromkeys(name for model in live for name in model.protocols))
         message = f"`{route}` does not speak {protocol.name}, and nothing is translated. It speaks: {spoken}."
         raise Refusal("protocol_not_supported", message, "model")
 
-    refuse_never_served(body)
+    refuse_never_served(protocol, body)
     demand = read_demand(protocol, body, _betas(exchange))
     if demand.prompt_bytes > (limit := services.catalog.max_prompt_bytes):
         message = f"The prompt has {demand.prompt_bytes:,} bytes of text; the limit is {limit:,}. Shorten it."
         raise Refusal("context_length_exceeded", message, protocol.prompt_field)
 
-    plan = Plan(route, body, demand, [])
+    is_alias_of_a_model = services.catalog.aliases.get(route) in services.catalog.models
+    plan = Plan(route, body, demand, [], route if is_alias_of_a_model else None)
     refusals = []
     for model in models:
         try:
@@ -89,7 +104,18 @@ async def _plan(services: Services, exchange: Exchange, caller: Caller, protocol
             refusals.append(refusal.with_traceback(None))
     if not plan.candidates:
         raise min(refusals, key=lambda refusal: refusal.status)  # What the caller can mend comes first.
+    if len(plan.candidates) > 1:
+        now_ms = services.store.now_ms()
+        plan.candidates.sort(key=lambda each: services.health.is_resting(each.model.entry.provider, now_ms))
     return plan
+
+
+def _default_route(offer: Offer, protocol: Protocol, body: Body) -> str | None:
+    """Where the SDK sends no `model`, the first of the catalog's that can serve."""
+    if not (protocol.may_omit_model and protocol.prompt_field in body):
+        return None
+    speakers = offer.models([model for model in offer.catalog.models.values() if protocol.name in model.protocols])
+    return next((model.id for model in speakers if model.entry.status != "retired"), None)
 
 
 async def _candidate(services: Services, caller: Caller, plan: Plan, model: Model) -> Candidate:

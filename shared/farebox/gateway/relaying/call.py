@@ -19,7 +19,9 @@ class Call:
         self.candidate = candidate
         self.is_last = candidate is plan.candidates[-1]
         has_hosted_shell = any(tool.facts.fee == "shell" for tool in candidate.known.tools)
-        self.reply = Reply(plan.demand.protocol, candidate.model.id, has_hosted_shell=has_hosted_shell)
+        self.reply = Reply(
+            plan.demand.protocol, plan.shown_name or candidate.model.id, has_hosted_shell=has_hosted_shell
+        )
         self.answer: Answer | None = None
         self._demand = plan.demand
         self._now_ms = now_ms
@@ -58,7 +60,8 @@ class Call:
         if self.candidate.quote is None:
             return None
         usage = estimate.usage_of(self._priced(), self.reply, is_broken=is_broken)
-        return usage if usage and (self.was_accepted or not usage.estimated) else None
+        is_reported = usage and self.reply.has_had_usage and not usage.estimated
+        return usage if self.was_accepted or is_reported else None
 
     def quiet_ms(self) -> int:
         return max(0, self._now_ms() - (self._sent_ms or self._now_ms()) - self._flowing_ms)

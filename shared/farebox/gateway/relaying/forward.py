@@ -1,9 +1,12 @@
 """Sending the body to each of a route's models in turn, until one answers or none is left."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
+from functools import partial
 
 from farebox.gateway.refusals import Refusal
+from farebox.gateway.relaying.binary import is_binary, relay_binary
 from farebox.gateway.relaying.generation import Cut, Generation
 from farebox.gateway.relaying.stream import Stream, is_stream
 from farebox.gateway.relaying.whole import MAX_REPLY_BYTES, TOO_LARGE, charge_headers, relay_whole
@@ -64,17 +67,12 @@ async def _try_each_model(generation: Generation) -> None:
 async def _try(generation: Generation) -> None:
     """Relays this model's answer, or raises before the caller has had a byte of it."""
     call = generation.call
-    stream = None
     try:
         async with generation.waiting_for_provider():
-            answer = await _send(generation)
-            if call.was_accepted and is_stream(generation, answer):
-                stream = Stream(generation, answer)
-                if not call.is_last and await stream.fails_at_once():
-                    raise _Failed("provider_error")
-            else:
-                content = await _read(generation, answer)
-        await (stream.relay() if stream else relay_whole(generation, answer, content))
+            relay = await _await_answer(generation, await _send(generation))
+        if call.was_accepted and not call.reply.failed:
+            generation.services.health.note_answer(call.candidate.model.entry.provider)
+        await relay()
     except ConnectionLost as error:
         if call.may_be_working and error.may_have_arrived:
             generation.metrics[Metric.UNBILLED_CALLS] = 1
@@ -84,9 +82,25 @@ async def _try(generation: Generation) -> None:
         call.close()
 
 
+async def _await_answer(generation: Generation, answer: Answer) -> Callable[[], Awaitable[None]]:
+    """Read as much as shows that this is an answer for the caller, and return what relays it."""
+    call = generation.call
+    if call.was_accepted and is_binary(generation, answer):
+        if first := await answer.read():
+            return partial(relay_binary, generation, answer, first)
+        raise ConnectionLost("an empty reply")
+    if call.was_accepted and is_stream(generation, answer):
+        stream = Stream(generation, answer)
+        if not call.is_last and await stream.fails_at_once():
+            raise _Failed("provider_error")
+        return stream.relay
+    return partial(relay_whole, generation, answer, await _read(generation, answer))
+
+
 async def _send(generation: Generation) -> Answer:
     call = generation.call
     call.note_sent()
+    generation.services.health.note_try(call.candidate.model.entry.provider, generation.services.store.now_ms())
     call.answer = await send_body(generation.services, generation.exchange, generation.plan, call.candidate)
     if call.answer.status == 401 and await _has_rotated(generation):  # It did no work, so this is no repeat.
         call.close()
@@ -111,6 +125,10 @@ async def _read(generation: Generation, answer: Answer) -> bytes:
         call.reply.output.add_unread(error.size)
         raise Cut("size") from None
     reply = call.reply
+    is_json = "json" in answer.headers.get("content-type", "").lower()
+    if call.was_accepted and generation.plan.demand.protocol.has_plain_replies and not is_json:
+        reply.add_plain(content)
+        return content
     renamed = reply.read_whole(content)
     has_no_answer = not call.was_accepted or (reply.failed and not reply.has_output)
     if has_no_answer and is_operators_trouble(answer.status, reply.error):

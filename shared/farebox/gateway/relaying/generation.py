@@ -85,6 +85,7 @@ class Generation:
 
     def note_provider_failure(self) -> None:
         self.metrics[Metric.PROVIDER_FAILURES] = len(self._attempts) + 1
+        self.services.health.note_failure(self.call.candidate.model.entry.provider, self.services.store.now_ms())
 
     def move_on(self, candidate: Candidate, outcome: str) -> None:
         """The present call has failed. What it reported is still owed to its provider."""

@@ -17,7 +17,7 @@ _FRAMING_TOKENS = 50  # Around each item, when it is read as input.
 def ids_to_record(generation: Generation) -> dict[str, Issued]:
     """Call this once the generation has ended."""
     output, candidate = generation.call.reply.output, generation.call.candidate
-    if not (output.ids and generation.hold):
+    if not (output.ids and generation.hold) or generation.plan.demand.protocol.echoes_input:
         return {}
     is_stored = generation.plan.body.value("store") is not False
 

@@ -35,8 +35,9 @@ async def relay_whole(generation: Generation, answer: Answer, content: bytes) ->
     headers = [*answer_headers(generation, answer), *charge_headers(generation)]
     if records := ids_to_record(generation):
         await exchange.send(exchange.head(status, [*headers, (b"content-length", b"%d" % len(content))]))
+        await exchange.send({"type": "http.response.body", "body": content[:-1], "more_body": True})
         await record_ids(generation, records)
-        await exchange.send({"type": "http.response.body", "body": content})
+        await exchange.send({"type": "http.response.body", "body": content[-1:]})
     else:
         await exchange.respond(status, content, headers)
 
