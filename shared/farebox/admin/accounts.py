@@ -7,6 +7,7 @@ from farebox.admin.fields import PathName, Status, Tables
 from farebox.admin.paging import PAGE_SIZE, Cursor, PageSize, page_of, place_of
 from farebox.admin.responses import (
     Account,
+    AdvisedAccount,
     Balance,
     Movement,
     Page,
@@ -16,7 +17,7 @@ from farebox.admin.responses import (
     UnavailableResource,
 )
 from farebox.money import to_nanos
-from farebox.operations import Json, accounts, credit
+from farebox.operations import Json, accounts, advice, credit
 from farebox.operations.terms import Amendment, amend
 
 router = APIRouter(prefix="/accounts", tags=["accounts"])
@@ -30,10 +31,12 @@ async def list_accounts(store: Tables, limit: PageSize = PAGE_SIZE, cursor: Curs
     return page_of(found, limit, lambda view: [view["account"]])
 
 
-@router.post("", response_model=Account, status_code=201)
+@router.post("", response_model=AdvisedAccount, status_code=201)
 async def create_account(store: Tables, body: bodies.NewAccount) -> Json:
     """A repeat returns the account. The same name with other settings is a conflict."""
-    return await accounts.create_account(store, body.name, body.amendment(), exist_ok=True)
+    settings = body.amendment()
+    created = await accounts.create_account(store, body.name, settings, exist_ok=True)
+    return created | {"warnings": advice.on_account_models(created, settings)}
 
 
 @router.get("/{account}", response_model=Account)
@@ -41,9 +44,11 @@ async def show_account(store: Tables, account: PathName) -> Json:
     return await accounts.show(store, account)
 
 
-@router.patch("/{account}", response_model=Account)
+@router.patch("/{account}", response_model=AdvisedAccount)
 async def update_account(store: Tables, account: PathName, body: bodies.AccountSettings) -> Json:
-    return await amend(store, account, None, body.amendment())
+    settings = body.amendment()
+    updated = await amend(store, account, None, settings)
+    return updated | {"warnings": advice.on_account_models(updated, settings)}
 
 
 @router.get("/{account}/balance", response_model=Balance)

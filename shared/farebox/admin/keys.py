@@ -8,9 +8,9 @@ from farebox.admin import bodies
 from farebox.admin.fields import PathName, Tables
 from farebox.admin.idempotency import derive_secret
 from farebox.admin.paging import PAGE_SIZE, Cursor, PageSize, page_of, place_of
-from farebox.admin.responses import IssuedKey, Key, Page
+from farebox.admin.responses import AdvisedKey, IssuedKey, Key, Page
 from farebox.errors import Conflict
-from farebox.operations import Json, keys
+from farebox.operations import Json, advice, keys
 from farebox.operations.parsing import parse_instant
 
 router = APIRouter(tags=["keys"])
@@ -35,7 +35,7 @@ async def create_key(
     if key["status"] != "active":
         raise Conflict(f"this Idempotency-Key made {key['id']}, which is {key['status']}: send a new one")
     response.headers["cache-control"] = "no-store"
-    return key
+    return key | {"warnings": await advice.on_key_models(store, key)}
 
 
 @router.get("/accounts/{account}/keys", response_model=Page[Key])
@@ -49,12 +49,13 @@ async def show_key(store: Tables, key_id: PathName) -> Json:
     return await keys.show_key(store, key_id)
 
 
-@router.patch("/keys/{key_id}", response_model=Key)
+@router.patch("/keys/{key_id}", response_model=AdvisedKey)
 async def update_key(store: Tables, key_id: PathName, body: bodies.KeySettings) -> Json:
     """A field that is left out keeps its value, and null clears it."""
-    return await keys.update_key(
+    key = await keys.update_key(
         store, key_id, name=body.given("name"), models=body.given("models"), expires_ms=body.given("expires_at")
     )
+    return key | {"warnings": await advice.on_key_models(store, key) if body.models else []}
 
 
 @router.post("/keys/{key_id}/revoke", response_model=Key)

@@ -67,6 +67,14 @@ class Account(Terms, Balance):
     models: list[str] | None
 
 
+class Advised(BaseModel):
+    warnings: list[str] = Field(description="The change was made, but these parts of it may not do what was meant.")
+
+
+class AdvisedAccount(Account, Advised):
+    pass
+
+
 class Resource(Terms):
     account: str
     resource: str
@@ -106,7 +114,11 @@ class Key(BaseModel):
     created_at: str
 
 
-class IssuedKey(Key):
+class AdvisedKey(Key, Advised):
+    pass
+
+
+class IssuedKey(AdvisedKey):
     key: str = Field(description="The secret. It is not stored.")
 
 

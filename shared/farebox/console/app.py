@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 
 from farebox.console.form import Form
 from farebox.console.guard import STATIC_PATH, Guard, matches
-from farebox.console.pages import accounts, actions, ledger, reports
+from farebox.console.pages import accounts, actions, ledger, reports, settings
 from farebox.console.rendering import render
 from farebox.console.visit import Console, Visit
 from farebox.errors import FareboxError, NotFound, StorageError, Unavailable
@@ -37,6 +37,8 @@ _PAGES: dict[str, Page] = {
 }
 _FORMS: dict[str, Page] = {
     "onboard": actions.onboard,
+    "settings": settings.account_settings,
+    "resource": settings.resource_settings,
     "grant": actions.grant,
     "create-key": actions.create_key,
     "revoke-key": actions.revoke_key,

@@ -11,6 +11,8 @@ _Value = TypeVar("_Value")
 
 WHOLE_FORM = ""
 
+_AS_SHOWN = "shown_"
+
 
 class Form:
     def __init__(self, values: Mapping[str, str]) -> None:
@@ -22,6 +24,17 @@ class Form:
 
     def text(self, field: str) -> str:
         return self.values.get(field, "").strip()
+
+    def fill_in(self, values: Mapping[str, str]) -> None:
+        self.values = {prefix + field: text for field, text in values.items() for prefix in ("", _AS_SHOWN)}
+
+    @property
+    def as_shown(self) -> dict[str, str]:
+        """Hidden fields, which carry what was filled in."""
+        return {field: text for field, text in self.values.items() if field.startswith(_AS_SHOWN)}
+
+    def is_edited(self, field: str) -> bool:
+        return self.text(field) != self.text(_AS_SHOWN + field)
 
     def read(self, field: str, parse: Callable[[str], _Value], *, required: bool = False) -> _Value | None:
         """None if the field is blank or wrong."""

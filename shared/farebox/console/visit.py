@@ -2,8 +2,9 @@
 
 import asyncio
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from urllib.parse import urlencode
 
 from starlette.requests import Request
@@ -29,6 +30,13 @@ class Place:
         return "Local ledger" if self.kind == "local" else f"{self.kind.title()} {self.name}"
 
 
+class Notice(NamedTuple):
+    """What the page after a form says, once."""
+
+    done: str | None = None
+    warnings: Sequence[str] = ()
+
+
 @dataclass
 class Console:
     store: Tables
@@ -39,7 +47,7 @@ class Console:
     opened_accounts: set[tuple[str, str]] = field(default_factory=set)  # With the id of the form that did it.
     key_seed: bytes = field(default_factory=secrets.token_bytes)
     secrets_to_show: dict[str, str | None] = field(default_factory=dict)  # By key id; None once shown.
-    notices: dict[str, str] = field(default_factory=dict)
+    notices: dict[str, Notice] = field(default_factory=dict)
 
 
 class Visit:
@@ -75,12 +83,14 @@ class Visit:
         return self.url(self.page, **self.query | {"notice": None} | changes)
 
     def render(self, template: str, status: int = 200, /, **context: Any) -> Response:
-        notice = self.console.notices.pop(self.query.get("notice", ""), None)
+        notice = self.console.notices.pop(self.query.get("notice", ""), Notice())
         status = self.form.status if status == 200 else status
         return render(template, status, visit=self, url=self.url, form=self.form, notice=notice, **context)
 
-    def redirect(self, page: str, notice: str | None = None, **query: object) -> Response:
-        if notice:
+    def redirect(
+        self, page: str, done: str | None = None, warnings: Sequence[str] = (), /, **query: object
+    ) -> Response:
+        if done or warnings:
             query["notice"] = notice_id = secrets.token_hex(4)
-            self.console.notices[notice_id] = notice
+            self.console.notices[notice_id] = Notice(done, warnings)
         return RedirectResponse(self.url(page, **query), 303)

@@ -23,6 +23,11 @@ def check_text(what: str, text: str, longest: int = 100) -> None:
         raise Invalid(f"{what} must be 1 to {longest} printable characters, with no space at either end")
 
 
+def checked_text(what: str, text: str) -> str:
+    check_text(what, text)
+    return text
+
+
 def check_usd(what: str, usd: Decimal, *, signed: bool = False) -> None:
     if not usd.is_finite() or usd.copy_abs() > MAX_USD:
         raise Invalid(f"{what} must be at most ${MAX_USD:,}")

@@ -10,7 +10,8 @@ from typing import get_args
 from farebox.errors import Invalid
 from farebox.ledger.rules.clock import DAY_MS, Period, iso, ms_of, window_end, window_start
 from farebox.ledger.rules.terms import LimitKind
-from farebox.money import to_nanos
+from farebox.money import decimal_text, to_nanos
+from farebox.operations import Json
 from farebox.operations.checks import check_markup, check_patterns, check_usd, quoted
 from farebox.operations.terms import UNCHANGED, Amendment, LimitChange
 
@@ -123,6 +124,26 @@ def parse_amendment(
         markup_percent=UNCHANGED if markup is None else parse_markup(markup),
         models=parse_patterns(models) if models else UNCHANGED,
     )
+
+
+def settings_as_typed(purse: Json) -> dict[str, str]:
+    """An account's or a resource's settings, by `parse_amendment`'s names. What is not set is empty."""
+    limits: dict[str, list[str]] = {"spend_cap": [], "budget": [], "requests": []}
+    for limit in purse["limits"]:
+        if "limit_usd" in limit:
+            amount = decimal_text(Decimal(limit["limit_usd"]) - Decimal(limit.get("boost_usd", 0)))
+        else:
+            amount = str(limit["limit"])
+        limits[limit["kind"]].append(f"{amount}/{limit['period']}" if limit["period"] else amount)
+    return {
+        "spend_caps": ", ".join(limits["spend_cap"]),
+        "budgets": ", ".join(limits["budget"]),
+        "rate_limits": ", ".join(limits["requests"]),
+        "overdraft": purse["overdraft_usd"] if Decimal(purse["overdraft_usd"]) else "",
+        "low_balance": purse.get("low_balance_usd") or "",
+        "markup": (purse.get("markup_percent") or "").removesuffix(".00"),
+        "models": ", ".join(purse.get("models") or ()),
+    }
 
 
 def _is_none(text: str) -> bool:

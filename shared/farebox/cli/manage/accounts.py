@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from farebox.cli.manage.notes import note_small_limits
+from farebox.cli.manage.notes import note_terms
 from farebox.cli.manage.purses import print_purse, print_purses
 from farebox.cli.manage.settings import (
     FitOutput,
@@ -62,7 +62,7 @@ async def create(
     )
     created = await accounts.create_account(store, name, settings)
     show(created, as_json, print_purse)
-    await note_small_limits(store, created)
+    await note_terms(store, created, settings)
 
 
 @app.command("list")
@@ -107,13 +107,14 @@ async def update(
     models: Models = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Change an account's limits, from its next request.
+    """Change an account's limits, prices or models, from its next request.
 
     \b
     Examples:
       farebox account update acme --rate-limit 600/minute
       farebox account update acme --spend-cap none
-      farebox account update acme --fit-output
+      farebox account update acme --markup 20 --models 'openai/*,bigco/*'
+      farebox account update acme --markup none --models all
     """
     settings = amendment(
         max_open_holds,
@@ -128,8 +129,7 @@ async def update(
     require_change(settings)
     updated = await amend(store, account, None, settings)
     show(updated, as_json, print_purse)
-    if spend_cap or overdraft or fit_output is False:
-        await note_small_limits(store, updated)
+    await note_terms(store, updated, settings)
 
 
 @app.command()

@@ -5,13 +5,13 @@ from typing import Annotated
 import typer
 
 from farebox.cli.manage.amounts import SHELL_ADVICE, typed_usd
-from farebox.cli.manage.notes import note_small_balance
+from farebox.cli.manage.notes import note_all
 from farebox.cli.options import Account, InAccount
 from farebox.cli.output import JsonOption, YesOption, confirm, progress_bar, say, show
 from farebox.cli.target import on_ledger
 from farebox.errors import Invalid
 from farebox.money import dollar_text, dollars, to_nanos
-from farebox.operations import Json, accounts, credit
+from farebox.operations import Json, accounts, advice, credit
 from farebox.operations.tables import Tables
 
 app = typer.Typer(help="Put money into an account, correct it, or refund a charge.", no_args_is_help=True)
@@ -39,7 +39,7 @@ async def grant(
     granted = await credit.grant(store, account, _nanos(amount), reference)
     show(granted, as_json, _print)
     if granted["applied"]:
-        note_small_balance(granted)
+        note_all(advice.on_grant(granted))
 
 
 @app.command()

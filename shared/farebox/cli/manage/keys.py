@@ -4,12 +4,13 @@ from typing import Annotated
 
 import typer
 
+from farebox.cli.manage.notes import note_all
 from farebox.cli.manage.settings import Models
 from farebox.cli.options import Account
 from farebox.cli.output import JsonOption, YesOption, confirm, moment, print_table, say, show
 from farebox.cli.target import on_ledger
 from farebox.errors import Invalid
-from farebox.operations import Json, keys
+from farebox.operations import Json, advice, keys
 from farebox.operations.parsing import parse_expiry, parse_patterns
 from farebox.operations.tables import Tables
 from farebox.operations.terms import UNCHANGED
@@ -43,6 +44,7 @@ async def create(
     expires_ms = None if expires is None else parse_expiry(expires, store.now_ms())
     created = await keys.create_key(store, account, resource, name=name, models=allowed, expires_ms=expires_ms)
     show(created, as_json, _print_created)
+    note_all(await advice.on_key_models(store, created))
 
 
 @app.command("list")
@@ -87,6 +89,8 @@ async def update(
         expires_ms=UNCHANGED if expires is None else expires_ms,
     )
     show(updated, as_json, lambda key: _print_keys([key]))
+    if models:
+        note_all(await advice.on_key_models(store, updated))
 
 
 @app.command()

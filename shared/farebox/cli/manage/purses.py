@@ -51,6 +51,8 @@ def print_purses(views: list[Json]) -> None:
         limits = [limit_text(limit) for limit in view["limits"]]
         if view["fit_output"]:
             limits.append("fit output")
+        if view.get("markup_percent"):
+            limits.append(f"markup {percent_text(view['markup_percent'])}")
         return [name, view["status"], *(dollar_text(view[fund]) for fund in funds), overdraft, ", ".join(limits)]
 
     print_table(columns, map(row, views))

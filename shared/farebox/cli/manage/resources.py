@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from farebox.cli.manage.notes import note_small_limits
+from farebox.cli.manage.notes import note_terms
 from farebox.cli.manage.purses import print_purse, print_purses
 from farebox.cli.manage.settings import (
     Budgets,
@@ -16,7 +16,7 @@ from farebox.cli.manage.settings import (
     require_change,
 )
 from farebox.cli.options import Account
-from farebox.cli.output import JsonOption, YesOption, confirm, note, show
+from farebox.cli.output import JsonOption, YesOption, confirm, show
 from farebox.cli.target import on_ledger
 from farebox.operations import accounts
 from farebox.operations.tables import Tables
@@ -49,7 +49,7 @@ async def create(
     settings = amendment(max_open_holds, fit_output, budgets=budget, rate_limits=rate_limit, overdraft=overdraft)
     created = await accounts.create_resource(store, account, resource, settings)
     show(created, as_json, print_purse)
-    await note_small_limits(store, created)
+    await note_terms(store, created, settings)
 
 
 @app.command("list")
@@ -100,10 +100,7 @@ async def update(
     require_change(settings)
     updated = await amend(store, account, resource, settings)
     show(updated, as_json, print_purse)
-    if fit_output is False and (await accounts.show(store, account))["fit_output"]:
-        note("Note: the account has --fit-output, which covers all of its resources.")
-    if budget or overdraft or fit_output is False:
-        await note_small_limits(store, updated)
+    await note_terms(store, updated, settings)
 
 
 @app.command()

@@ -7,13 +7,13 @@ from typing import Any
 
 from starlette.responses import Response
 
+from farebox.console.pages.settings import ACCOUNT_FIELDS, read_settings
 from farebox.console.rendering import usd
 from farebox.console.visit import Visit
 from farebox.errors import Invalid
-from farebox.operations import Json, accounts, credit, keys
-from farebox.operations.checks import check_text
-from farebox.operations.parsing import parse_amendment, parse_expiry, parse_nanos, parse_patterns
-from farebox.operations.terms import check_amendment
+from farebox.operations import accounts, advice, credit, keys
+from farebox.operations.checks import checked_text
+from farebox.operations.parsing import parse_expiry, parse_nanos, parse_patterns
 
 _SUGGESTED_RESOURCES = 200
 
@@ -23,23 +23,21 @@ async def onboard(visit: Visit) -> Response:
     if not visit.is_post:
         form.values = {"with_key": "on"}
         return visit.render("forms/onboard")
-    name = form.read("name", partial(_text, "an account's name"), required=True)
+    name = form.read("name", partial(checked_text, "an account's name"), required=True)
     nanos = form.read("credit", _credit_nanos)
-    spend_caps = form.read("spend_cap", partial(_account_limits, "spend_caps"))
-    rate_limits = form.read("requests", partial(_account_limits, "rate_limits"))
-    if name and not form.errors:
+    settings = read_settings(form, ACCOUNT_FIELDS, is_account=True)
+    if name and settings:
         with form.blaming("name"):
             # Only the form that opened an account may go on with it: a name that is taken must get no credit or key.
             is_repeat = (form.id, name) in visit.console.opened_accounts
-            await accounts.create_account(
-                visit.store, name, parse_amendment(spend_caps=spend_caps, rate_limits=rate_limits), exist_ok=is_repeat
-            )
+            account = await accounts.create_account(visit.store, name, settings, exist_ok=is_repeat)
             visit.console.opened_accounts.add((form.id, name))
+            warnings = await advice.on_terms(visit.store, account, settings)
             if nanos:
-                await credit.grant(visit.store, name, nanos, "opening-credit")
+                warnings += advice.on_grant(await credit.grant(visit.store, name, nanos, "opening-credit"))
             if form.text("with_key"):
-                return await _issue_key(visit, name, None)
-            return visit.redirect("account", "The account is open.", account=name)
+                return await _issue_key(visit, name, None, warnings)
+            return visit.redirect("account", "The account is open.", warnings, account=name)
     return visit.render("forms/onboard")
 
 
@@ -55,8 +53,10 @@ async def grant(visit: Visit) -> Response:
         with form.blaming("reference"):
             result = await credit.grant(visit.store, account, nanos, reference)
             amount = usd(result["amount_usd"])
+            if result["applied"]:
+                return visit.redirect("account", f"Granted {amount}.", advice.on_grant(result), account=account)
             repeat = f"{amount} was already granted with this reference, and is counted once."
-            return visit.redirect("account", f"Granted {amount}." if result["applied"] else repeat, account=account)
+            return visit.redirect("account", repeat, account=account)
     return visit.render("forms/grant")
 
 
@@ -66,17 +66,17 @@ async def create_key(visit: Visit) -> Response:
         resources = await accounts.list_resources(store, account, limit=_SUGGESTED_RESOURCES)
         return visit.render("forms/create_key", resources=[resource["resource"] for resource in resources])
     settings = {
-        "name": form.read("name", partial(_text, "a key's name")),
+        "name": form.read("name", partial(checked_text, "a key's name")),
         "models": form.read("models", lambda text: parse_patterns([text])),
         "expires_ms": form.read("expires", partial(_expiry_ms, store.now_ms())),
     }
-    resource = form.read("resource", partial(_text, "a resource's name"))
+    resource = form.read("resource", partial(checked_text, "a resource's name"))
     if not form.errors:
         with form.blaming("resource"):
             await accounts.show(store, account, resource)
     if not form.errors:
         with form.blaming():
-            return await _issue_key(visit, account, resource, **settings)
+            return await _issue_key(visit, account, resource, [], **settings)
     return visit.render("forms/create_key", resources=[])
 
 
@@ -97,30 +97,21 @@ async def revoke_key(visit: Visit) -> Response:
     return visit.render("forms/revoke_key", key=await keys.show_key(visit.store, key_id))
 
 
-async def _issue_key(visit: Visit, account: str, resource: str | None, **settings: Any) -> Response:
+async def _issue_key(
+    visit: Visit, account: str, resource: str | None, warnings: list[str], **settings: Any
+) -> Response:
     """The secret follows from the form and a seed that stays in this process, so a repeat finds the same key."""
     submission = json.dumps([account, visit.form.id, visit.form.values]).encode()
     secret = keys.secret_from(hmac.digest(visit.console.key_seed, submission, "sha256"))
     key = await keys.create_key(visit.store, account, resource, secret=secret, **settings)
     visit.console.secrets_to_show.setdefault(key["id"], secret)
-    return visit.redirect("new-key", key=key["id"])
-
-
-def _text(what: str, text: str) -> str:
-    check_text(what, text)
-    return text
+    return visit.redirect("new-key", None, warnings + await advice.on_key_models(visit.store, key), key=key["id"])
 
 
 def _credit_nanos(text: str) -> int:
     if (nanos := parse_nanos(text)) <= 0:
         raise Invalid("credit must be above zero")
     return nanos
-
-
-def _account_limits(name: str, text: str) -> list[str]:
-    typed: Json = {name: [text]}
-    check_amendment(parse_amendment(**typed), is_account=True)
-    return [text]
 
 
 def _expiry_ms(now_ms: int, text: str) -> int | None:
