@@ -34,7 +34,7 @@ def at_once(client, form, **typed):
 
 
 def test_onboarding_sent_many_times_opens_funds_and_issues_once(client, ledger):
-    typed = {"name": " new ", "credit": "$1,000.50", "spend_caps": "5/day", "rate_limits": "9/minute", "with_key": "on"}
+    typed = {"name": " new ", "credit": "$1,000.50", "spend_cap": "5/day", "requests": "9/minute", "with_key": "on"}
     pages = at_once(client, client.get("onboard"), **typed)
     account = ledger.do(accounts.show, "new")
     assert sorted(page.status for page in pages) == [200, 200, 200, 201]
@@ -91,12 +91,12 @@ def test_a_key_is_revoked_only_once_that_is_confirmed(client, ledger):
         ("onboard", "name", {"name": "x" * 101, "credit": "5"}, "1 to 100 printable"),
         ("onboard", "name", {"credit": "5"}, "This is needed"),
         ("onboard", "credit", {"name": '"<new>', "credit": "-5"}, "above zero"),
-        ("onboard", "spend_caps", {"name": "new", "spend_caps": "5/year"}, "the period is one of"),
-        ("onboard", "rate_limits", {"name": "new", "rate_limits": "1.5/day"}, "whole number"),
+        ("onboard", "spend_cap", {"name": "new", "spend_cap": "5/year"}, "the period is one of"),
+        ("onboard", "requests", {"name": "new", "requests": "1.5/day"}, "whole number"),
         ("grant", "amount", {"amount": "1,5", "reference": "mine"}, "comma"),
         ("grant", "amount", {"amount": "2.500"}, "write 2500 or 2.50"),
         ("onboard", "credit", {"name": "new", "credit": "US$2.500"}, "write 2500 or 2.50"),
-        ("onboard", "spend_caps", {"name": "new", "spend_caps": "2.500 per day"}, "write 2500 or 2.50"),
+        ("onboard", "spend_cap", {"name": "new", "spend_cap": "2.500 per day"}, "write 2500 or 2.50"),
         ("grant", "amount", {"amount": "0.0000000001"}, "nine decimals"),
         ("grant", "reference", {"amount": "5", "reference": "r" * 201}, "1 to 200"),
         ("create-key", "resource", {"name": "web", "resource": "none"}, "has no resource"),

@@ -16,7 +16,9 @@ from farebox.operations.reports.usage import parse_groupings, read_usage
 
 router = APIRouter(tags=["reports"])
 
-By = Annotated[str, Query(description="Any of day, account, resource, key and model, with commas between.")]
+By = Annotated[
+    str, Query(description="Any of day, account, resource, team, key, model, provider and tag:NAME, with commas.")
+]
 Day = Annotated[date | None, Query(description="A UTC day, included.")]
 
 
@@ -86,10 +88,11 @@ async def _usage(
     cursor: str | None,
 ) -> Json:
     groupings, after = parse_groupings([by]), place_of(cursor)
-    report = (await read_usage(store, account, since, until, resource)).by(*groupings)
+    report = (await read_usage(store, account, since, until, resource, by=groupings)).by(*groupings)
 
     def place(row: Json) -> list[str]:
-        return [row[name] for name in report["by"]]
+        """Sorts as the rows do, with None last."""
+        return ["1" if row[name] is None else f"0{row[name]}" for name in report["by"]]
 
     rows = [row for row in report["rows"] if place(row) > after]
-    return page_of(rows, limit, place) | {"by": report["by"], "total": report["total"]}
+    return page_of(rows, limit, place) | {name: report[name] for name in ("by", "total", "timezone")}

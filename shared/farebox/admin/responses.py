@@ -140,7 +140,9 @@ class Event(BaseModel):
     cost_usd: str | None = None
     estimated: bool | None = None
     cut: str | None = None
+    provider: str | None = None
     provider_request_id: str | None = None
+    tags: dict[str, str] | None = None
     bill: dict[str, Any] | None = None
     amount_usd: str | None = None
     reference: str | None = None
@@ -169,6 +171,7 @@ class Receipt(BaseModel):
     charge_usd: str | None = None
     estimated: bool | None = None
     cut: str | None = Field(None, description="Why Farebox cut the call short, if it did.")
+    tags: dict[str, str] | None = None
     lines: list[ReceiptLine] | None = None
     refunded_usd: str | None = None
     refunded_at: str | None = None
@@ -187,13 +190,20 @@ class Figures(BaseModel):
 
 
 class UsageRow(Figures):
+    """It has a field for each name in `by`, such as `tag:user`, which is null for usage with no such tag or team."""
+
+    model_config = ConfigDict(extra="allow")
+
     day: str | None = None
     account: str | None = None
     resource: str | None = None
+    team: str | None = None
     key: str | None = None
     model: str | None = None
+    provider: str | None = None
 
 
 class Usage(Page[UsageRow]):
     by: list[str]
+    timezone: str = Field(description="The zone that its days are in.")
     total: Figures = Field(description="Of every page.")

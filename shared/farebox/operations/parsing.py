@@ -99,9 +99,9 @@ def parse_limits(kind: LimitKind, texts: Sequence[str]) -> list[LimitChange]:
 
 def parse_amendment(
     *,
-    spend_caps: Sequence[str] | None = None,
-    budgets: Sequence[str] | None = None,
-    rate_limits: Sequence[str] | None = None,
+    spend_cap: Sequence[str] | None = None,
+    budget: Sequence[str] | None = None,
+    requests: Sequence[str] | None = None,
     overdraft: str | None = None,
     low_balance: str | None = None,
     markup: str | None = None,
@@ -109,9 +109,9 @@ def parse_amendment(
 ) -> Amendment:
     """What is not given stays as it is. A limit changes only its own period, and `none` removes all of its kind."""
     typed: dict[LimitKind, Sequence[str]] = {
-        "spend_cap": spend_caps or (),
+        "spend_cap": spend_cap or (),
         "budget": budgets or (),
-        "requests": rate_limits or (),
+        "requests": requests or (),
     }
     changes = []
     for kind, texts in typed.items():
@@ -136,9 +136,7 @@ def settings_as_typed(purse: Json) -> dict[str, str]:
             amount = str(limit["limit"])
         limits[limit["kind"]].append(f"{amount}/{limit['period']}" if limit["period"] else amount)
     return {
-        "spend_caps": ", ".join(limits["spend_cap"]),
-        "budgets": ", ".join(limits["budget"]),
-        "rate_limits": ", ".join(limits["requests"]),
+        **{kind: ", ".join(texts) for kind, texts in limits.items()},
         "overdraft": purse["overdraft_usd"] if Decimal(purse["overdraft_usd"]) else "",
         "low_balance": purse.get("low_balance_usd") or "",
         "markup": (purse.get("markup_percent") or "").removesuffix(".00"),

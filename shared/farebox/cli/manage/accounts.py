@@ -53,8 +53,8 @@ async def create(
     settings = amendment(
         max_open_holds,
         fit_output,
-        spend_caps=spend_cap,
-        rate_limits=rate_limit,
+        spend_cap=spend_cap,
+        requests=rate_limit,
         overdraft=overdraft,
         low_balance=low_balance,
         markup=markup,
@@ -119,8 +119,8 @@ async def update(
     settings = amendment(
         max_open_holds,
         fit_output,
-        spend_caps=spend_cap,
-        rate_limits=rate_limit,
+        spend_cap=spend_cap,
+        requests=rate_limit,
         overdraft=overdraft,
         low_balance=low_balance,
         markup=markup,

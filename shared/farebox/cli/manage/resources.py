@@ -46,7 +46,7 @@ async def create(
     Example:
       farebox resource create acme search --budget 50/day --budget 600/month
     """
-    settings = amendment(max_open_holds, fit_output, budgets=budget, rate_limits=rate_limit, overdraft=overdraft)
+    settings = amendment(max_open_holds, fit_output, budget=budget, requests=rate_limit, overdraft=overdraft)
     created = await accounts.create_resource(store, account, resource, settings)
     show(created, as_json, print_purse)
     await note_terms(store, created, settings)
@@ -96,7 +96,7 @@ async def update(
       farebox resource update acme search --budget 80/day --overdraft 20
       farebox resource update acme search --rate-limit none
     """
-    settings = amendment(max_open_holds, fit_output, budgets=budget, rate_limits=rate_limit, overdraft=overdraft)
+    settings = amendment(max_open_holds, fit_output, budget=budget, requests=rate_limit, overdraft=overdraft)
     require_change(settings)
     updated = await amend(store, account, resource, settings)
     show(updated, as_json, print_purse)

@@ -38,7 +38,7 @@ FitOutput = Annotated[
 def amendment(max_open_holds: int | None, fit_output: bool | None, **typed: Any) -> Amendment:
     """`typed` has the options that are text, as `parse_amendment` names them."""
     amounts = [typed.get("overdraft"), typed.get("low_balance")]
-    for name in ("spend_caps", "budgets", "rate_limits"):
+    for name in ("spend_cap", "budget", "requests"):
         amounts += typed.get(name) or ()
     for text in amounts:
         if text is not None:

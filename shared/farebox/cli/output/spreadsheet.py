@@ -40,7 +40,7 @@ def print_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None
 
 
 def _cell(column: str, value: Any) -> Any:
-    if column.endswith("_usd"):
+    if column.endswith("_usd") and not column.startswith("tag:"):
         return _Amount(value)
     if not isinstance(value, str) or column in ("day", "month"):
         return value

@@ -118,7 +118,7 @@ def _print_refusals(found: list[Json]) -> None:
 
 
 def _caller(call: Json) -> str | None:
-    names = {"account": call["account"], "resource": call["resource"], "key": call["key_id"]}
+    names = {"account": call["account"], "team": call.get("team"), "resource": call["resource"], "key": call["key_id"]}
     return ", ".join(f"{kind} {name}" for kind, name in names.items() if name) or None
 
 
@@ -131,6 +131,8 @@ def _print_generation(call: Json) -> None:
             "Provider's id": call["provider_request_id"],
             "Caller": _caller(call),
             "Model": call["model"] and f"{call['model']} ({call['protocol']}){route}",
+            "Provider": call["provider"],
+            "Tags": ", ".join(f"{name}={value}" for name, value in call["tags"].items()) or None,
             "Attempts": ", then ".join(f"{one['model']} ({one['outcome']})" for one in call["attempts"]) or None,
             "Hold": call["hold_usd"] and dollar_text(call["hold_usd"]),
             "Reason": call["reason"],

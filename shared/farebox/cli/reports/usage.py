@@ -11,7 +11,7 @@ from farebox.cli.target import on_ledger
 from farebox.money import dollar_text
 from farebox.operations import Json
 from farebox.operations.parsing import parse_days
-from farebox.operations.reports.usage import GROUPINGS, parse_groupings, read_usage
+from farebox.operations.reports.usage import groupings, parse_groupings, read_usage
 from farebox.operations.tables import Tables
 
 COUNTS = {"requests": "Requests", "input_tokens": "Input", "cache_read_tokens": "Cached", "output_tokens": "Output"}
@@ -26,8 +26,9 @@ async def usage(
         list[str] | None,
         typer.Option(
             metavar="WHAT",
-            help="day, model, resource, key or account; several with commas. Default: day, or account for all.",
-            autocompletion=lambda: list(GROUPINGS),
+            help="day, model, provider, resource, team, key, account or tag:NAME; several with commas. "
+            "Default: day, or account for all.",
+            autocompletion=groupings,
         ),
     ] = None,
     since: Annotated[
@@ -44,16 +45,17 @@ async def usage(
     Examples:
       farebox usage --since this-month
       farebox usage acme --by model --since 7d
+      farebox usage acme --by tag:user --since this-month
       farebox usage acme --by day,key --since 2027-01 --until 2027-01 --csv
     """
     one_format(as_json, as_csv)
-    groupings = parse_groupings(by or ["day" if account else "account"])
+    names = parse_groupings(by or ["day" if account else "account"])
     first = None if since is None else parse_days(since, store.now_ms())[0]
     last = None if until is None else parse_days(until, store.now_ms())[1]
     with progress_bar():
-        found = await read_usage(store, account, first, last, resource)
+        found = await read_usage(store, account, first, last, resource, by=names)
     report: Json = {"account": account, "since": first and str(first), "until": last and str(last)}
-    report |= found.by(*groupings)
+    report |= found.by(*names)
     if as_csv:
         print_csv([*report["by"], *report["total"]], report["rows"])
     else:
@@ -61,15 +63,16 @@ async def usage(
 
 
 def _print_usage(report: Json) -> None:
-    days = f"from {report['since'] or 'the start'} to {report['until'] or 'today'} (UTC)"
+    days = f"from {report['since'] or 'the start'} to {report['until'] or 'today'} (days are UTC)"
     if not report["rows"]:
         return say(f"No usage for {report['account'] or 'any account'} {days}.")
     say(f"Usage of {report['account'] or 'every account'} {days}")
     print()
     by = report["by"]
-    total = dict.fromkeys(by) | {by[0]: "Total"} | report["total"]
-    rows = [[*(row[name] for name in by), *figures(row, _AMOUNTS, COUNTS)] for row in [*report["rows"], total]]
-    return print_table([*map(str.title, by), *_AMOUNTS.values(), *COUNTS.values()], rows, names=len(by))
+    rows = [[*(row[name] or "(none)" for name in by), *figures(row, _AMOUNTS, COUNTS)] for row in report["rows"]]
+    rows.append(["Total", *[None] * (len(by) - 1), *figures(report["total"], _AMOUNTS, COUNTS)])
+    headings = [name[0].upper() + name[1:] for name in by]
+    return print_table([*headings, *_AMOUNTS.values(), *COUNTS.values()], rows, names=len(by))
 
 
 def figures(row: Json, amounts: dict[str, str], counts: dict[str, str]) -> list[Any]:

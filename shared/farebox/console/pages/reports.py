@@ -15,12 +15,12 @@ from farebox.operations.keys import name_of_key
 from farebox.operations.parsing import day_of, parse_days, parse_month
 from farebox.operations.reports.refusals import LOOK_BACK_DAYS, recent_refusals
 from farebox.operations.reports.statement import statement as read_statement
-from farebox.operations.reports.usage import Usage, read_usage
+from farebox.operations.reports.usage import Usage, parse_groupings, read_usage
 from farebox.operations.tables import Tables
 
 _RECENT_DAYS = 30
 _MAX_DAYS = 366
-_DIMENSIONS = ("account", "model", "resource", "key", "day")
+_DIMENSIONS = ("account", "model", "provider", "team", "resource", "key", "day")
 
 
 def recent_days(store: Tables) -> tuple[date, date]:
@@ -33,10 +33,11 @@ async def usage(visit: Visit) -> Response:
     account = await _account_if_named(visit)
     dimensions = _DIMENSIONS[1:] if account else _DIMENSIONS
     by = next((dimension for dimension in dimensions if dimension == form.text("by")), dimensions[0])
+    by = form.read("tag", lambda name: parse_groupings([f"tag:{name}"])[0]) or by
     since, until = _period(visit)
     start = form.read("start", _row_number) or 0
     name = visit.account if account else None
-    found = Usage(name, {}) if form.errors else await read_usage(store, name, since, until)
+    found = Usage(name, {}) if form.errors else await read_usage(store, name, since, until, by=[by])
     return visit.render(
         "usage",
         account=account,
@@ -58,7 +59,13 @@ async def spenders(store: Tables, usage: Usage, by: str, start: int, limit: int)
         for row, name in zip(rows, await gather_bounded(name_of_key(store, row["key"]) for row in rows), strict=True):
             row["key_name"] = name
     following = start + limit if start + limit < len(ordered) else None
-    return {"by": by, "rows": rows, "total": report["total"], "next": following}
+    return {
+        "by": by,
+        "rows": rows,
+        "names_account": by != "account" and "account" in report["by"],
+        "total": report["total"],
+        "next": following,
+    }
 
 
 def _period(visit: Visit) -> tuple[date, date]:

@@ -17,10 +17,10 @@ from farebox.operations.checks import checked_text
 from farebox.operations.parsing import parse_amendment, settings_as_typed
 from farebox.operations.terms import Amendment, amend, check_amendment
 
-ACCOUNT_FIELDS = ("spend_caps", "rate_limits", "overdraft", "low_balance", "markup", "models")
+ACCOUNT_FIELDS = ("spend_cap", "requests", "overdraft", "low_balance", "markup", "models")
 
-_RESOURCE_FIELDS = ("budgets", "rate_limits", "overdraft")
-_LIMIT_FIELDS = ("spend_caps", "budgets", "rate_limits")
+_RESOURCE_FIELDS = ("budget", "requests", "overdraft")
+_LIMIT_FIELDS = ("spend_cap", "budget", "requests")
 _BETWEEN_LIMITS = re.compile(r";|(?<!\d),|,(?!\d)")  # Between two digits, a comma groups thousands.
 
 

@@ -12,7 +12,7 @@ from farebox.pricing.offer import Offer
 def idle_patterns(catalog: Catalog, patterns: Sequence[str], account_of_key: Json | None) -> list[str]:
     """The patterns are an account's own, or else those of a key of that account."""
     names = [*catalog.models, *catalog.profiles, *catalog.aliases]
-    bounds = account_of_key and account_of_key["models"]
+    bounds = account_of_key["models"] if account_of_key else None
     warnings = []
     for pattern in patterns:
         if account_of_key is None:

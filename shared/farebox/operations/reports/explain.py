@@ -14,7 +14,7 @@ from farebox.pricing.bill import marked_up
 
 _FACTS = (
     *("generation_id", "request_id", "provider_request_id", "account", "resource", "key_id"),
-    *("model", "route", "protocol", "reason", "cut", "hold_usd"),
+    *("model", "provider", "team", "route", "protocol", "reason", "cut", "hold_usd"),
 )
 _CUTS = {
     "deadline": "it ran until its deadline",
@@ -34,6 +34,7 @@ async def explain(store: Store, generation_id: str, account: str | None = None) 
     recorded = event_view(latest)
     view: Json = {name: recorded.get(name) for name in _FACTS}
     view |= {
+        "tags": recorded.get("tags", {}),
         "attempts": recorded.get("attempts", []),
         "status": status_of(latest),
         "events": [{"type": event.type, "at": event.at} for event in (*story, refund) if event],

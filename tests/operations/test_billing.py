@@ -1,0 +1,84 @@
+"""What a reseller bills by, and a platform lead rations by, through the command line and the admin API."""
+
+import csv
+from contextlib import closing
+
+import pytest
+
+from farebox.admin.handler import handler
+from tests.admin.test_api import CHAT, every_page
+from tests.support.cli import run_cli
+from tests.support.function_url import FunctionUrl
+
+
+@pytest.fixture(scope="module")
+def admin(cloud):
+    with closing(FunctionUrl(handler)) as url:
+        yield url.call
+
+
+@pytest.fixture
+def path(account):
+    return f"/accounts/{account.name}"
+
+
+def chat(gateway, key, tags=None):
+    reply = gateway.call("/v1/chat/completions", CHAT, key=key, headers={"x-farebox-tags": tags} if tags else {})
+    assert reply.status == 200
+    return reply
+
+
+def test_a_markup_and_models_are_set_and_cleared(account, admin, path):
+    def settings():
+        shown = account.run("account", "show")
+        return shown["markup_percent"], shown["models"]
+
+    account.run("account", "update", "--markup", "12.5%", "--models", "openai/*, fake/*")
+    assert settings() == ("12.50", ["openai/*", "fake/*"])
+    assert "markup=12.50%  models=openai/*,fake/*" in run_cli("ledger", "show", account.name).stdout
+    admin("PATCH", path, {"markup_percent": "0"})
+    assert settings() == ("0.00", ["openai/*", "fake/*"])
+    admin("PATCH", path, {"markup_percent": None, "models": None})
+    assert settings() == (None, None)
+    admin("PATCH", path, {"markup_percent": "-10", "models": ["fake/*"]})
+    assert settings() == ("-10.00", ["fake/*"])
+    for wrong in (20, "-101", "1e3", "20%"):
+        assert admin("PATCH", path, {"markup_percent": wrong}).json["error"]["field"] == "markup_percent"
+    account.run("account", "update", "--markup", "none", "--models", "all")
+    assert settings() == (None, None)
+
+
+def test_a_limit_option_changes_only_the_period_that_it_names(account):
+    def budgets(*typed):
+        limits = account.run("resource", "update", "default", *(f"--budget={text}" for text in typed))["limits"]
+        return {limit["period"]: limit["limit_usd"] for limit in limits}
+
+    assert budgets("600/month", "9000") == {"month": "600.00", None: "9000.00"}
+    assert budgets("50/day") == {"day": "50.00", "month": "600.00", None: "9000.00"}
+    assert budgets("none/month", "none/week") == {"day": "50.00", None: "9000.00"}
+    assert budgets("none/life") == {"day": "50.00"}
+    assert budgets("none", "70/week") == {"week": "70.00"}
+    assert budgets("none") == {}
+    assert (
+        "each period once"
+        in run_cli("resource", "update", account.name, "default", "--budget=5/d", "--budget=none/d").stderr
+    )
+
+
+def test_usage_goes_by_tag_and_provider(account, admin, path, gateway, pump):
+    for tags in ("user==1+1,x_usd=ten", "user=u2", "user=u2", None):
+        chat(gateway, account.key, tags)
+    pump.drain()
+
+    rows = account.run("usage", "--by", "tag:user,provider")["rows"]
+    found = [(row["tag:user"], row["provider"], row["charge_usd"]) for row in rows]
+    assert found == [("=1+1", "fake", "0.0002"), ("u2", "fake", "0.0004"), (None, "fake", "0.0002")]
+    assert every_page(admin, f"{path}/usage?by=tag:user,provider&limit=1") == rows
+    assert admin("GET", "/usage?by=tag:user").json["by"] == ["account", "tag:user"]
+    assert "(none)" in run_cli("usage", account.name, "--by", "tag:user").stdout
+    sheet = run_cli("usage", account.name, "--by", "tag:user,tag:x_usd", "--csv").stdout
+    assert [row[:2] for row in csv.reader(sheet.splitlines()[1:])] == [["'=1+1", "ten"], ["u2", ""], ["", ""]]
+
+    generation = account.events("generation.settled")[1]["generation_id"]
+    assert "user=u2" in run_cli("explain", generation).stdout
+    assert "user=u2" in run_cli("ledger", "show", account.name, "--generation", generation).stdout
