@@ -70,7 +70,7 @@ def test_usage_goes_by_tag_and_provider(account, admin, path, gateway, pump):
         chat(gateway, account.key, tags)
     pump.drain()
 
-    rows = account.run("usage", "--by", "tag:user,provider")["rows"]
+    rows = run_cli("usage", account.name, "--by", "tag:user,provider", "--json").json["rows"]
     found = [(row["tag:user"], row["provider"], row["charge_usd"]) for row in rows]
     assert found == [("=1+1", "fake", "0.0002"), ("u2", "fake", "0.0004"), (None, "fake", "0.0002")]
     assert every_page(admin, f"{path}/usage?by=tag:user,provider&limit=1") == rows

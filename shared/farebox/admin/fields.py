@@ -12,19 +12,15 @@ from pydantic import AfterValidator, PlainValidator, WithJsonSchema
 
 from farebox.errors import Invalid
 from farebox.operations import tables
-from farebox.operations.checks import check_markup, check_patterns, check_text, check_usd
-from farebox.operations.parsing import parse_instant
+from farebox.operations.checks import check_markup, check_patterns, check_text
+from farebox.operations.parsing import EXACT_USD, parse_exact_usd, parse_instant
 
-_USD = r"^-?[0-9]{1,13}(\.[0-9]{1,9})?$"
 _PERCENT = r"^-?[0-9]{1,5}(\.[0-9]{1,6})?$"
 
 
 def _usd(value: object) -> Decimal:
-    # A JSON number has been a float in most clients, and may no longer be what was meant.
-    if not (isinstance(value, str) and re.fullmatch(_USD, value)):
-        raise ValueError('dollars are a decimal string with at most nine decimals, such as "10.50"')
-    check_usd("an amount", Decimal(value), signed=True)
-    return Decimal(value)
+    with _blaming_the_field():
+        return parse_exact_usd(value if isinstance(value, str) else "")
 
 
 def _percent(value: object) -> Decimal:
@@ -76,7 +72,7 @@ async def _store(request: Request) -> tables.Tables:
 Period = Literal["minute", "hour", "day", "week", "month"]
 Status = Literal["active", "suspended", "closed"]
 Usd = Annotated[
-    Decimal, PlainValidator(_usd), WithJsonSchema({"type": "string", "pattern": _USD, "examples": ["10.50"]})
+    Decimal, PlainValidator(_usd), WithJsonSchema({"type": "string", "pattern": EXACT_USD, "examples": ["10.50"]})
 ]
 Percent = Annotated[
     Decimal, PlainValidator(_percent), WithJsonSchema({"type": "string", "pattern": _PERCENT, "examples": ["20"]})

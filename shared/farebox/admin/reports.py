@@ -16,9 +16,7 @@ from farebox.operations.reports.usage import parse_groupings, read_usage
 
 router = APIRouter(tags=["reports"])
 
-By = Annotated[
-    str, Query(description="Any of day, account, resource, team, key, model, provider and tag:NAME, with commas.")
-]
+By = Annotated[str, Query(description="Any of day, account, resource, team, key, model, provider, tag:NAME.")]
 Day = Annotated[date | None, Query(description="A UTC day, included.")]
 
 

@@ -68,7 +68,11 @@ class Account(Terms, Balance):
 
 
 class Advised(BaseModel):
-    warnings: list[str] = Field(description="The change was made, but these parts of it may not do what was meant.")
+    warnings: list[str] = Field(
+        default_factory=list,
+        exclude_if=lambda warnings: not warnings,
+        description="There only if the change, though made, may not do what was meant.",
+    )
 
 
 class AdvisedAccount(Account, Advised):

@@ -15,6 +15,8 @@ from farebox.operations import Json
 from farebox.operations.checks import check_markup, check_patterns, check_usd, quoted
 from farebox.operations.terms import UNCHANGED, Amendment, LimitChange
 
+EXACT_USD = r"^-?[0-9]{1,13}(\.[0-9]{1,9})?$"
+
 _AMOUNT = re.compile(
     r"([-+]?)(?:(?:us)?\$|usd)? ?([-+]?)((?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+) ?(?:\$|usd)?", re.ASCII
 )
@@ -57,6 +59,14 @@ def parse_usd(text: str) -> Decimal:
     usd = Decimal(found[1] + found[2] + found[3].replace(",", ""))
     check_usd(quoted(text), usd, signed=True)
     return usd
+
+
+def parse_exact_usd(text: str) -> Decimal:
+    """As a program writes it, in JSON. A number will not do, since most clients have made it a float."""
+    if not re.fullmatch(EXACT_USD, text):
+        raise Invalid('dollars are a decimal string with at most nine decimals, such as "10.50"')
+    check_usd("an amount", Decimal(text), signed=True)
+    return Decimal(text)
 
 
 def parse_nanos(text: str) -> int:
@@ -110,7 +120,7 @@ def parse_amendment(
     """What is not given stays as it is. A limit changes only its own period, and `none` removes all of its kind."""
     typed: dict[LimitKind, Sequence[str]] = {
         "spend_cap": spend_cap or (),
-        "budget": budgets or (),
+        "budget": budget or (),
         "requests": requests or (),
     }
     changes = []

@@ -53,7 +53,7 @@ async def read_usage(
     *,
     by: Sequence[str] = (),
 ) -> Usage:
-    """Both days are UTC and included. With none given, it is all of time. It can be grouped by a tag only if `by` has one."""
+    """Both days are included, and None is no bound. The result can be grouped by a tag only if `by` has one."""
     if resource is not None:
         if account is None:
             raise Invalid("a resource's usage needs the account that it belongs to")
