@@ -292,7 +292,7 @@ Resources:
       Cors: !If
         - UrlAnswersCors
         - AllowOrigins: !Ref CorsOrigins
-          AllowMethods: [GET, POST]
+          AllowMethods: [GET, POST, DELETE]
           AllowHeaders: ["*"]
           ExposeHeaders: ["*"]
           MaxAge: 7200
@@ -499,6 +499,10 @@ Resources:
               - Effect: Allow
                 Action: [dynamodb:Scan]
                 Resource: !Sub ${StateTable.Arn}/index/to_sweep
+              - Effect: Allow
+                Action: [dynamodb:Query, dynamodb:DeleteItem]  # To move format 1's usage rows.
+                Resource: !GetAtt StateTable.Arn
+                Condition: {"ForAllValues:StringLike": {dynamodb:LeadingKeys: ["usage#*", accounts]}}
               - !If
                 - HasUploads
                 - Effect: Allow

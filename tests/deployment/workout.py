@@ -9,8 +9,10 @@ from farebox.ledger.callers import Callers
 from farebox.ledger.connect import open_store
 from farebox.ledger.ending import expire
 from farebox.ledger.holding import place_hold
-from farebox.ledger.rules.clock import system_ms
+from farebox.ledger.rules.clock import iso, system_ms
 from farebox.ledger.rules.keys import hash_of
+from farebox.ledger.usage.rows import FIGURES
+from farebox.operations.keys import create_key
 from tests.deployment.deployed import VAULT_MODEL
 from tests.support.catalog import MODEL
 from tests.support.function_url import url_event
@@ -26,7 +28,7 @@ _HOUR_MS = 3_600_000
 def work_out(deployed):
     account = deployed.account()
     requests = (_serve, _fail, _misreport, _keep_provider_ids, _catch_up, _upload, _settle_late, _lose_the_ledger)
-    for step in (*requests, _abandon, _administer, _tamper):
+    for step in (_move_old_usage, *requests, _issue_keys, _abandon, _administer, _tamper):
         step(deployed, account)
         deployed.pump.drain()
     assert not deployed.pump.failed
@@ -36,6 +38,27 @@ def _chat(deployed, key, status=200, **changes):
     reply = deployed.gateway.call(PATH, CHAT | changes, key=key)
     assert reply.status == status, reply.body
     return reply
+
+
+def _move_old_usage(deployed, account):
+    day = iso(system_ms() - 72 * _HOUR_MS)[:10]
+    row = {"pk": f"usage#{day}", "sk": "old#default#key_1#a/b", "usage_of": [day, "old", "default", "key_1", "a/b"]}
+
+    async def as_format_1(store):
+        progress = {"pk": "moved", "sk": "usage", "next_day": day}
+        await store.write_state([row | dict.fromkeys(FIGURES, 1), progress])
+
+    _with_store(as_format_1)
+    deployed.pump.sweep()
+
+
+def _issue_keys(deployed, account):
+    manager = "fb_" + uuid4().hex
+    _with_store(lambda store: create_key(store, account.name, manage=True, secret=manager))
+    made = deployed.gateway.call("/v1/keys", {"budgets": [{"limit_usd": "1"}]}, key=manager).json
+    _chat(deployed, made["key"])
+    for method, path in (("GET", "keys"), ("GET", "generations"), ("DELETE", f"keys/{made['id']}")):
+        assert deployed.gateway.call(f"/v1/{path}", key=manager, method=method).status == 200
 
 
 def _serve(deployed, account):

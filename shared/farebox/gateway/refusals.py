@@ -6,6 +6,8 @@ STATUSES = {
     "invalid_api_key": 401,
     "account_inactive": 403,
     "resource_inactive": 403,
+    "permission_denied": 403,
+    "conflict": 409,
     "request_too_large": 413,
     "unsupported_encoding": 415,
     "request_timeout": 408,

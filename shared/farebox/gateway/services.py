@@ -9,6 +9,7 @@ from farebox.gateway.planning.health import Health
 from farebox.gateway.running import Running
 from farebox.ledger.callers import Callers
 from farebox.ledger.store import Store
+from farebox.ledger.throttle import Throttle
 from farebox.providers.client import Upstream
 from farebox.providers.secrets import ProviderKeys
 
@@ -25,6 +26,7 @@ class Services:
         self.running = Running()
         self.health = Health()
         self.callers = Callers(self.store)
+        self.throttle = Throttle(self.store)
         self.provider_keys = ProviderKeys(self.catalog)
 
     def header(self, name: str, value: str) -> tuple[bytes, bytes]:

@@ -1,10 +1,12 @@
 """Issuing, changing and revoking keys."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from farebox.dynamo.protocol import Item, from_wire, to_wire
 from farebox.errors import Conflict, Invalid, NotFound
 from farebox.ledger.callers import read_key
 from farebox.ledger.changes import Change, commit, read_purse
@@ -14,8 +16,8 @@ from farebox.ledger.rules.events import KeyCreated, KeyRevoked, KeyUpdated
 from farebox.ledger.rules.keys import SECRET_PREFIX, Key, hash_of, id_of, new_secret
 from farebox.ledger.rules.terms import DEFAULT_RESOURCE
 from farebox.ledger.store import Store
+from farebox.ledger.throttle import OnRead, unmetered
 from farebox.ledger.views import Json
-from farebox.operations.accounts import page
 from farebox.operations.checks import check_patterns, check_text
 from farebox.operations.terms import UNCHANGED, Unchanged, require_open
 
@@ -31,11 +33,13 @@ async def create_key(
     models: Sequence[str] | None = None,
     expires_ms: int | None = None,
     secret: str | None = None,
+    manage: bool = False,
+    made_by: str | None = None,
 ) -> Json:
     """The result is the only place where the secret appears. Giving the same `secret` again makes no second key."""
     secret = secret or new_secret()
     resource = DEFAULT_RESOURCE if resource is None else resource
-    key = Key(id_of(hash_of(secret)), hash_of(secret), resource, iso(store.now_ms()))
+    key = Key(id_of(hash_of(secret)), hash_of(secret), resource, iso(store.now_ms()), manage=manage, made_by=made_by)
     key = _with(key, name=name, models=models, expires_ms=expires_ms)
 
     async def plan(change: Change) -> None:
@@ -45,8 +49,7 @@ async def create_key(
                 raise Conflict("this key was already issued to another account or resource")
             key = found[1]
             return
-        if expires_ms is not None and expires_ms <= store.now_ms():
-            raise Invalid(f"the expiry {iso(expires_ms)} has already passed")
+        _require_future(store, expires_ms)
         require_open(change.account)
         require_open(await read_purse(store, account, resource))
         change.event = KeyCreated(**change.header, resource=resource, key_id=key.id, key=key)
@@ -87,7 +90,8 @@ async def revoke_key(store: Store, key_id: str) -> Json:
 
 
 async def show_key(store: Store, key_id: str) -> Json:
-    return _view(store, *await find_key(store, key_id))
+    account, key = await find_key(store, key_id)
+    return _view(store, account, *await _under_makers(store, [key]))
 
 
 async def name_of_key(store: Store, key_id: str) -> str | None:
@@ -115,12 +119,84 @@ async def find_key(store: Store, key_id: str) -> tuple[str, Key]:
     return found
 
 
-async def list_keys(store: Store, account: str, after: str = "", limit: int | None = None) -> list[Json]:
-    """By id, from the one after `after`."""
+async def list_keys(
+    store: Store, account: str, after: str = "", limit: int | None = None, *, expired: bool = False
+) -> list[Json]:
+    """By id, from the one after `after`. Those that have expired are left out, unless `expired`."""
     await read_purse(store, account)
-    start = after and layout.KEY_PREFIX + after
-    items = await page(store.state_items(layout.partition(account), layout.KEY_PREFIX, start), start, limit)
-    return [_view(store, account, msgspec.convert(item["key"], Key)) for item in items]
+    return (await key_page(store, account, after, limit, expired=expired)).keys
+
+
+class KeyPage(NamedTuple):
+    keys: list[Json]
+    next_after: str | None  # None on the last page.
+
+
+async def key_page(
+    store: Store,
+    account: str,
+    after: str,
+    limit: int | None,
+    *,
+    expired: bool,
+    most_read: int | None = None,
+    on_read: OnRead = unmetered,
+) -> KeyPage:
+    """A page is short if `most_read` keys were passed over before it was full."""
+    found: list[Key] = []
+    read, next_after = 0, None
+    while True:
+        # Most lists fit the first small read. After that, expired keys are in the way.
+        request = _listing(store, account, next_after or after, expired)
+        reply = await store.call("Query", request | ({"Limit": limit + 1} if limit and not read else {}))
+        await on_read(reply["ScannedCount"])
+        read += reply["ScannedCount"]
+        found += [msgspec.convert(from_wire(item)["key"], Key) for item in reply["Items"]]
+        last = reply.get("LastEvaluatedKey")
+        next_after = last["sk"]["S"].removeprefix(layout.KEY_PREFIX) if last else None
+        if limit and len(found) > limit:
+            found, next_after = found[:limit], found[limit - 1].id
+            break
+        if next_after is None or (most_read and read >= most_read):
+            break
+    return KeyPage([_view(store, account, key) for key in await _under_makers(store, found)], next_after)
+
+
+def _listing(store: Store, account: str, after: str, expired: bool) -> Item:
+    """The table leaves out the expired keys itself, since they may be nearly all."""
+    values = {":account": layout.partition(account), ":prefix": layout.KEY_PREFIX}
+    request: Item = {
+        "TableName": store.state,
+        "KeyConditionExpression": "pk = :account AND begins_with(sk, :prefix)",
+        "ConsistentRead": True,
+    }
+    if after:
+        request["ExclusiveStartKey"] = to_wire({"pk": layout.partition(account), "sk": layout.KEY_PREFIX + after})
+    if not expired:
+        values[":now"] = iso(store.now_ms())
+        request["FilterExpression"] = "attribute_not_exists(#key.expires_at) OR #key.expires_at > :now"
+        request["ExpressionAttributeNames"] = {"#key": "key"}
+    return request | {"ExpressionAttributeValues": to_wire(values)}
+
+
+async def _under_makers(store: Store, found: list[Key]) -> list[Key]:
+    """So that a key's status shows what has become of the key that made it."""
+    places = [layout.key_record_key(key_id) for key_id in sorted({key.made_by for key in found if key.made_by})]
+    makers = {
+        item["key"]["id"]: msgspec.convert(item["key"], Key) for item in await store.get_many(store.state, places)
+    }
+    return [key.under(makers.get(key.made_by)) if key.made_by else key for key in found]
+
+
+def check_settings(store: Store, name: str | None, models: Sequence[str] | None, expires_ms: int | None) -> None:
+    """What `create_key` would refuse in them."""
+    _with(Key("", "", "", ""), name=name, models=models, expires_ms=expires_ms)
+    _require_future(store, expires_ms)
+
+
+def _require_future(store: Store, expires_ms: int | None) -> None:
+    if expires_ms is not None and expires_ms <= store.now_ms():
+        raise Invalid(f"the expiry {iso(expires_ms)} has already passed")
 
 
 def _with(
@@ -153,4 +229,6 @@ def _view(store: Store, account: str, key: Key) -> Json:
         "models": None if key.models is None else list(key.models),
         "expires_at": key.expires_at,
         "created_at": key.created_at,
+        "manage": key.manage,
+        "made_by": key.made_by,
     }

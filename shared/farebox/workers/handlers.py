@@ -3,6 +3,7 @@
 from typing import Any
 
 from farebox import uploads
+from farebox.ledger.usage import day_rows
 from farebox.warm import kept_warm
 from farebox.workers import notifications, streams, sweeper
 
@@ -19,6 +20,7 @@ def sweep(event: object, context: object) -> dict[str, int]:
     with kept_warm() as warm:
         result = warm.loop.run_until_complete(sweeper.sweep(warm.store))
         warm.loop.run_until_complete(uploads.sweep(warm.store, result.other_keys))
+        warm.loop.run_until_complete(day_rows.move(warm.store))
     if result.failures:
         raise RuntimeError(f"{result.failures} purses were not swept; the log has each cause")
     return {"purses": result.purses, "expired": result.expired, "open_holds": result.open_holds}

@@ -11,16 +11,9 @@ from farebox.ledger.rules import events
 from farebox.ledger.usage import day_rows, rollups, rows
 from farebox.ledger.usage.reports import usage_report, usage_totals
 from farebox.operations import repair
-from tests.support.books import open_books
 
 NOW = datetime.now(UTC)
 FEW_CALLS = 10
-
-
-@pytest.fixture
-def books():
-    with open_books() as books:
-        yield books
 
 
 def report(books, *by, account="acme", resource=None, since=None, until=None, **options):

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from farebox.gateway.admission import authenticate
+from farebox.gateway.endpoints.reading import admit_read
 from farebox.gateway.http.exchange import Exchange
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.services import Services
@@ -17,7 +17,7 @@ _RUNS_ON = "Its provider bills the whole reply whether or not it is read, so it 
 
 
 async def cancel_generation(services: Services, exchange: Exchange, generation_id: str) -> None:
-    caller = await authenticate(services, exchange)
+    caller = await admit_read(services, exchange)
     is_held = generation_id.removeprefix(GENERATION_PREFIX) in caller.account.holds
     if is_held:
         cancel = Cancel(caller.account_name, caller.key.resource, generation_id)

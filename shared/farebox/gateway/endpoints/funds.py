@@ -1,57 +1,59 @@
-"""What a caller may read of its own money."""
+"""GET /v1/credits and /v1/usage: what a caller has left, and what it has spent."""
 
-from datetime import date
-from typing import cast
-
-from farebox.gateway.admission import authenticate
+from farebox.errors import Invalid
+from farebox.gateway.endpoints import queries
+from farebox.gateway.endpoints.reading import LongRead, admit_read
 from farebox.gateway.http.exchange import Exchange
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.services import Services
+from farebox.ledger.callers import Caller
 from farebox.ledger.changes import read_purse
-from farebox.ledger.refunds import read_refund
+from farebox.ledger.rules.purse import Purse
 from farebox.ledger.settlement import current
-from farebox.ledger.usage.reports import Dimension, usage_report, usage_totals
-from farebox.ledger.views import funds_view, generation_events, limits_view, receipt_view
+from farebox.ledger.store import Store
+from farebox.ledger.usage.reports import parse_dimensions, usage_report, usage_totals
+from farebox.ledger.views import Json, funds_view, limits_view
 from farebox.money import usd_text
+
+DIMENSIONS = ("day", "model", "provider", "resource", "team", "key")
 
 
 async def show_credits(services: Services, exchange: Exchange) -> None:
-    caller = await authenticate(services, exchange)
-    account = await current(services.store, caller.account)
-    limits = limits_view(account)
-    if caller.resource.terms.limits:
-        resource = await read_purse(services.store, account.account, caller.key.resource)
-        limits += limits_view(await current(services.store, resource))
-    details = {"overdraft_usd": usd_text(account.overdraft), "limits": limits, "expires_at": caller.key.expires_at}
-    await exchange.respond_json({"object": "credits"} | funds_view(account) | details)
+    caller = await admit_read(services, exchange)
+    purses = await own_purses(services.store, caller)
+    if budgeted := [purse for purse in purses if purse.money_meters]:
+        funds = _budget_view(budgeted)
+    else:
+        account = await current(services.store, caller.account)
+        funds = {"scope": "account", "overdraft_usd": usd_text(account.overdraft)} | funds_view(account)
+        purses.insert(0, account)
+    limits = [limit for purse in purses for limit in limits_view(purse)]
+    await exchange.respond_json({"object": "credits"} | funds | {"limits": limits, "expires_at": caller.key.expires_at})
 
 
-async def show_generation(services: Services, exchange: Exchange, generation_id: str) -> None:
-    caller = await authenticate(services, exchange)
-    events = await generation_events(services.store, caller.account_name, generation_id)
-    if not any(event.resource == caller.key.resource for event in events):
-        raise Refusal("not_found", "There is no such generation for this key. Its id is in the response's headers.")
-    latest = events[-1]
-    refund = await read_refund(services.store, latest.account, latest.generation_id)
-    await exchange.respond_json(receipt_view(latest, refund))
+async def own_purses(store: Store, caller: Caller) -> list[Purse]:
+    """Those below the account that limit this key, as they stand now."""
+    limited = [purse.id for purse in caller.purses if purse.terms.limits and not purse.id.is_account]
+    return [await current(store, await read_purse(store, *purse_id)) for purse_id in limited]
+
+
+def _budget_view(budgeted: list[Purse]) -> Json:
+    """The tightest budget stands in for the account's balance, of which such a key learns nothing."""
+    meters = [(purse, meter) for purse in budgeted for meter in purse.money_meters]
+    purse, meter = min(meters, key=lambda pair: pair[1].room)
+    amounts = {"balance": meter.left, "held": purse.held, "available": meter.room, "overdraft": purse.overdraft}
+    return {"scope": purse.scope} | {f"{name}_usd": usd_text(nanos) for name, nanos in amounts.items()}
 
 
 async def show_usage(services: Services, exchange: Exchange) -> None:
-    """The figures of this key's resource, which is as far as its receipts reach too."""
-    caller = await authenticate(services, exchange)
+    caller = await admit_read(services, exchange)
     query = exchange.query
-    by = list(dict.fromkeys(query.get("by", "day").split(",")))
-    if not set(by) <= {"day", "model", "resource", "key"}:
-        raise Refusal(None, "`by` is one or more of day, model, resource and key, with commas between.", "by")
-    since, until = _day(query, "since"), _day(query, "until")
-    if since and until and since > until:
-        raise Refusal(None, "`until` is before `since`.", "until")
-    totals = await usage_totals(services.store, caller.account_name, caller.key.resource, since, until)
-    await exchange.respond_json({"object": "usage"} | usage_report(totals, cast(list[Dimension], by), retail=True))
-
-
-def _day(query: dict[str, str], name: str) -> date | None:
     try:
-        return date.fromisoformat(query[name]) if name in query else None
-    except ValueError:
-        raise Refusal(None, f"`{name}` is a UTC day, such as 2027-06-30.", name) from None
+        by = parse_dimensions(query.get("by", "day"), DIMENSIONS)
+    except Invalid as error:
+        raise Refusal(None, f"In `by`, {error}.", "by") from None
+    resource, on_read = queries.visible_resource(query, caller), LongRead(services, exchange, caller).on_read
+    totals = await usage_totals(
+        services.store, caller.account_name, resource, *queries.days(query), by, on_read=on_read
+    )
+    await exchange.respond_json({"object": "usage"} | usage_report(totals, by, retail=True))

@@ -8,7 +8,8 @@ import msgspec
 
 from farebox.catalog import Model
 from farebox.catalog.schema import Parameter
-from farebox.gateway.admission import authenticate, fits_output
+from farebox.gateway.admission import fits_output
+from farebox.gateway.endpoints.reading import admit_read
 from farebox.gateway.http.exchange import Exchange
 from farebox.gateway.planning.edits import possible_rewrites
 from farebox.gateway.planning.plan import unreadable_key
@@ -22,10 +23,12 @@ from farebox.pricing.bill import marked_up
 from farebox.providers.secrets import SecretUnreadable
 from farebox.wire.protocols import PROTOCOLS
 
+_OUTPUTS: dict[tuple[str, ...], str] = {("embeddings",): "embedding", ("images",): "image", ("speech",): "audio"}
+
 
 async def list_models(services: Services, exchange: Exchange) -> None:
     catalog = services.catalog
-    offer = offer_for(catalog, await authenticate(services, exchange))
+    offer = offer_for(catalog, await admit_read(services, exchange))
     ready = await _ready_providers(services, list(catalog.providers))
     entries = {model.id: _encoded(model) for model in offer.models() if _is_callable(model, ready)}
     for route in catalog.profiles:
@@ -36,7 +39,7 @@ async def list_models(services: Services, exchange: Exchange) -> None:
 
 
 async def show_model(services: Services, exchange: Exchange, name: str) -> None:
-    caller = await authenticate(services, exchange)
+    caller = await admit_read(services, exchange)
     catalog = services.catalog
     offer = offer_for(catalog, caller)
     members = resolve(offer, name) if offer.members(name) else []
@@ -88,15 +91,21 @@ def _encoded(model: Model) -> msgspec.Raw:
 
 def _entry(model: Model) -> Json:
     entry = model.entry
-    outputs = entry.output_modalities or (("embedding",) if model.protocols == ("embeddings",) else ("text",))
+    outputs = entry.output_modalities or (_OUTPUTS.get(model.protocols, "text"),)
     view = _identity(model.id, model.id.partition("/")[0], entry.display_name) | {
         "status": entry.status,
         "protocols": model.protocols,
         "modalities": {"input": entry.input_modalities, "output": outputs},
-        "context_window": entry.context_window,
         "pricing": _pricing(model),
     }
-    return view | ({"max_output_tokens": entry.max_output_tokens} if entry.max_output_tokens else {})
+    return view | _sizes([model])
+
+
+def _sizes(members: list[Model]) -> Json:
+    """The least of each, where every member has one."""
+    names = ("context_window", "max_output_tokens")
+    sizes = {name: min(getattr(model.entry, name) or 0 for model in members) for name in names}
+    return {name: size for name, size in sizes.items() if size}
 
 
 def _pricing(model: Model) -> Json:
@@ -107,7 +116,8 @@ def _pricing(model: Model) -> Json:
         return {name: decimal_text(marked_up(usd, model.markup_percent)) for name, usd in amounts.items()}
 
     pricing = {"unit": "usd_per_million_tokens"} | retail(rates.token_rates(price))
-    pricing |= {"fees": retail(rates.fees(price)), "multipliers": plain(rates.LIST_MULTIPLIERS | price.multipliers)}
+    fees = rates.fees(price) if model.writes_text else price.fees  # The list's fees are for tools.
+    pricing |= {"fees": retail(fees), "multipliers": plain(rates.LIST_MULTIPLIERS | price.multipliers)}
     if price.long_context:
         long_rates = retail(rates.token_rates(price, long=True))
         pricing["long_context"] = {"above_tokens": price.long_context.above_tokens} | long_rates
@@ -116,14 +126,12 @@ def _pricing(model: Model) -> Json:
 
 def _profile(route: str, members: list[Model], brand: str) -> Json:
     """A profile is priced by whichever member serves, so it shows its members and what holds for all of them."""
-    maximums = [model.entry.max_output_tokens or 0 for model in members]
     view = _identity(route, brand) | {
         "status": "active",
         "models": [model.id for model in members],
         "protocols": list(dict.fromkeys(name for model in members for name in model.protocols)),
-        "context_window": min(model.entry.context_window for model in members),
     }
-    return view | ({"max_output_tokens": min(maximums)} if all(maximums) else {})
+    return view | _sizes(members)
 
 
 def _parameter(parameter: Parameter) -> Json:

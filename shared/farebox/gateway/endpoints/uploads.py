@@ -4,7 +4,8 @@ import msgspec
 
 from farebox import uploads
 from farebox.dynamo.protocol import Busy
-from farebox.gateway.admission import authenticate
+from farebox.gateway.endpoints.funds import own_purses
+from farebox.gateway.endpoints.reading import admit_read
 from farebox.gateway.http.content import receive_content, too_large
 from farebox.gateway.http.exchange import Exchange
 from farebox.gateway.refusals import Refusal
@@ -22,7 +23,7 @@ class _Wanted(msgspec.Struct):
 
 
 async def create_upload(services: Services, exchange: Exchange) -> None:
-    caller = await authenticate(services, exchange)
+    caller = await admit_read(services, exchange)
     if not uploads.bucket():
         raise Refusal("not_found", "Uploads are turned off here. Send the body directly, or ask the operator.")
     try:
@@ -33,6 +34,8 @@ async def create_upload(services: Services, exchange: Exchange) -> None:
         raise Refusal(None, 'Give the exact size of the body to upload, as in {"bytes": 7000000}.', "bytes")
     if size > MAX_BODY_BYTES:
         raise too_large()
+    if any(meter.left <= 0 for purse in await own_purses(services.store, caller) for meter in purse.money_meters):
+        raise Refusal("budget_exceeded", "An upload needs money, and this key's budget is spent.")
     if (await current(services.store, caller.account)).credit.left <= 0:
         raise Refusal("insufficient_credit", "An upload needs credit, and the account has none. Add some first.")
     try:

@@ -15,8 +15,8 @@ _WINDOW_HINT = re.compile(r"\[\d{1,4}[km]\]\Z", re.IGNORECASE)  # Claude Code's 
 
 
 def offer_for(catalog: Catalog, caller: Caller) -> Offer:
-    terms = caller.account.terms
-    return Offer(catalog, terms.markup_percent, terms.models, caller.key.models)
+    terms, key = caller.account.terms, caller.key
+    return Offer(catalog, terms.markup_percent, terms.models, key.models, key.maker.models if key.maker else None)
 
 
 def requested_route(name: object) -> str:

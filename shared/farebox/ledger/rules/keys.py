@@ -2,7 +2,6 @@
 
 import hashlib
 import secrets
-from fnmatch import fnmatchcase
 
 import msgspec
 from msgspec.structs import replace
@@ -35,11 +34,6 @@ class Key(msgspec.Struct, frozen=True, omit_defaults=True):
         if self.expires_at and ms_of(self.expires_at) <= now_ms:
             return "expired"
         return self.maker.status(now_ms) if self.maker else "active"
-
-    def allows(self, model_id: str) -> bool:
-        if self.maker and not self.maker.allows(model_id):
-            return False
-        return self.models is None or any(fnmatchcase(model_id, pattern) for pattern in self.models)
 
 
 def new_secret() -> str:

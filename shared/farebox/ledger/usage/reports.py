@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
 from operator import attrgetter
-from typing import Literal
 
 from farebox.errors import Invalid, NotFound
 from farebox.ledger.rules import layout
@@ -20,7 +19,6 @@ from farebox.ledger.usage.uncounted import uncounted_charges, unmarked
 from farebox.ledger.views import Json
 from farebox.money import usd_text
 
-Dimension = Literal["day", "account", "resource", "key", "model"]
 DIMENSIONS = ("day", "account", "resource", "team", "key", "model", "provider")
 TAG = "tag:"
 

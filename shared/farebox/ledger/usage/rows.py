@@ -83,7 +83,7 @@ def figures_in(item: Item) -> Counter[str]:
 
 def add_to(totals: Totals, event: Charge) -> None:
     provider = event.provider or named_provider(event.model)
-    names = event.account, event.resource, event.key_id, event.model, provider, ""
+    names = event.account, event.resource, event.key_id, event.model, provider, event.team or ""
     figures = totals.setdefault(Row(event.at[:10], *names, tags_text(event.tags)), Counter())
     figures["requests"] += 1
     figures["cost_nanos"] += to_nanos(event.cost_usd)
