@@ -523,6 +523,9 @@ Resources:
       MemorySize: 512
       Timeout: 60
       FunctionUrlConfig: {AuthType: AWS_IAM}
+      Environment:
+        Variables:
+          FAREBOX_CATALOG: catalog.toml  # To warn of model patterns that match nothing.
 
   AdminLogGroup:
     Type: AWS::Logs::LogGroup

@@ -34,9 +34,10 @@ _BUNDLES = {
 
 
 def build(bundle: Bundle, target: Path) -> None:
-    if bundle.folder == "gateway":
+    if bundle.folder in ("gateway", "admin"):
         load_catalog(_ROOT / "catalog.toml")  # A mistake in it should stop the build, not the deployed gateway.
         shutil.copy(_ROOT / "catalog.toml", target)
+    if bundle.folder == "gateway":
         Path(shutil.copy(_ROOT / "functions/gateway/run.sh", target)).chmod(0o755)
     _install(_ROOT / f"requirements/{bundle.requirements}.txt", target)
     for service in (target / "botocore/data").iterdir():

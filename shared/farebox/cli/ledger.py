@@ -7,18 +7,17 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from farebox.cli.events import show_events
-from farebox.cli.limits import AnyAccount
+from farebox.cli.options import AnyAccount
 from farebox.cli.output import JsonOption, YesOption, confirm, counted, interruptible, note, progress_bar, say, show
+from farebox.cli.reports.events import show_events
 from farebox.cli.target import on_ledger, select_target
-from farebox.dynamo.protocol import TableError
-from farebox.errors import Conflict, Invalid
-from farebox.ledger.store import Store
+from farebox.errors import Conflict, Invalid, StorageError
 from farebox.operations import repair
 from farebox.operations.parsing import parse_span
 from farebox.operations.recovery import backup, failed_batches
 from farebox.operations.recovery.gateway_log import events_in_cloudwatch
 from farebox.operations.recovery.log_export import events_in_log
+from farebox.operations.tables import Tables
 
 _Logged = TypeVar("_Logged")
 
@@ -28,7 +27,7 @@ app.command("show")(show_events)
 
 @app.command()
 @on_ledger
-async def verify(store: Store, account: AnyAccount = None, as_json: JsonOption = False) -> None:
+async def verify(store: Tables, account: AnyAccount = None, as_json: JsonOption = False) -> None:
     """Replay the events and compare with State. Safe under traffic; exits 1 on any difference.
 
     \b
@@ -52,7 +51,7 @@ async def verify(store: Store, account: AnyAccount = None, as_json: JsonOption =
 @app.command()
 @on_ledger
 async def rebuild(
-    store: Store,
+    store: Tables,
     account: AnyAccount = None,
     usage: Annotated[bool, typer.Option("--usage", help="Only add missing charges to usage; stops nothing.")] = False,
     wait: Annotated[bool, typer.Option(help="Wait out running requests. Skip it only if no gateway runs.")] = True,
@@ -74,7 +73,7 @@ async def rebuild(
     try:
         with progress_bar() as progress:
             rebuilt = await repair.rebuild_state(store, account, progress, wait=wait)
-    except (asyncio.CancelledError, TableError) as error:
+    except (asyncio.CancelledError, StorageError) as error:
         advice = "accounts may stay stopped until `farebox ledger rebuild` is run again"
         raise Conflict(f"{str(error) or 'interrupted'}; {advice}") from None
     show(rebuilt, as_json, lambda accounts: say(f"Rebuilt {counted(len(accounts), 'account')}."))
@@ -86,7 +85,7 @@ async def rebuild(
 @app.command()
 @on_ledger
 async def recover(
-    store: Store,
+    store: Tables,
     file: Annotated[
         typer.FileText | None,
         typer.Argument(
@@ -142,7 +141,7 @@ def replay(
 @app.command()
 @on_ledger
 async def restore(
-    store: Store,
+    store: Tables,
     at: Annotated[str | None, typer.Option(metavar="TIME", help="A moment before the damage, in UTC, or 3h.")] = None,
     source: Annotated[
         str | None, typer.Option("--from", metavar="TABLE", help="Another Ledger table, such as a deleted stack's.")

@@ -1,3 +1,0 @@
-from farebox.cli.reports.events import show_events
-
-__all__ = ["show_events"]

@@ -1,3 +1,0 @@
-from farebox.cli.options import AnyAccount
-
-__all__ = ["AnyAccount"]
