@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from farebox.admin.handler import handler
-from tests.admin.test_api import CHAT, every_page
+from tests.admin.test_api import CHAT, every_page, new_idempotency_key
 from tests.support.cli import run_cli
 from tests.support.function_url import FunctionUrl
 
@@ -82,3 +82,26 @@ def test_usage_goes_by_tag_and_provider(account, admin, path, gateway, pump):
     generation = account.events("generation.settled")[1]["generation_id"]
     assert "user=u2" in run_cli("explain", generation).stdout
     assert "user=u2" in run_cli("ledger", "show", account.name, "--generation", generation).stdout
+
+
+def test_a_managing_key_is_issued_and_expired_keys_are_listed_only_if_asked(account, admin, path, gateway):
+    once = new_idempotency_key()
+    issued = [account.run("key", "create", "--manage"), admin("POST", f"{path}/keys", {"manage": True}, once).json]
+    assert [gateway.call("/v1/keys", key=key["key"]).status for key in issued] == [200, 200]
+    assert gateway.call("/v1/keys", key=account.key).status == 403
+    assert admin("POST", f"{path}/keys", {}, once).status == 409
+
+    run_cli("key", "update", account.key_id, "--expires", "2020-01-01")
+    live = sorted(key["id"] for key in issued)
+    for listed in (account.run("key", "list"), every_page(admin, f"{path}/keys?limit=1")):
+        assert [key["id"] for key in listed] == live
+    for listed in (account.run("key", "list", "--expired"), every_page(admin, f"{path}/keys?expired=true&limit=1")):
+        assert [key["id"] for key in listed] == sorted([account.key_id, *live])
+
+
+def test_the_admin_api_has_the_same_statement(account, admin, path, gateway):
+    chat(gateway, account.key)
+    statement = admin("GET", f"{path}/statement").json
+    assert statement == run_cli("statement", account.name, "--json").json
+    assert (statement["charges_usd"], statement["timezone"]) == ("0.0002", "UTC")
+    assert admin("GET", f"{path}/statement?month=2020-01").status == 400

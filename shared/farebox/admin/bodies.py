@@ -94,3 +94,4 @@ class KeySettings(Body):
 
 class NewKey(KeySettings):
     resource: Name | None = Field(None, description="Null for `default`.")
+    manage: bool = Field(False, description="Let it issue and revoke keys, and see usage, for its whole account.")

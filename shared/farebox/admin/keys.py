@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Response
+from fastapi import APIRouter, Header, Query, Response
 
 from farebox.admin import bodies
 from farebox.admin.fields import PathName, Tables
@@ -27,10 +27,18 @@ async def create_key(
     """A repeat returns the same key and secret. The same Idempotency-Key with other settings is a conflict."""
     secret = derive_secret(idempotency_key, store.ledger)
     key = await keys.create_key(
-        store, account, body.resource, name=body.name, models=body.models, expires_ms=body.expires_at, secret=secret
+        store,
+        account,
+        body.resource,
+        name=body.name,
+        models=body.models,
+        expires_ms=body.expires_at,
+        secret=secret,
+        manage=body.manage,
     )
     expires_ms = key["expires_at"] and parse_instant(key["expires_at"])
-    if (key["name"], key["models"] and tuple(key["models"]), expires_ms) != (body.name, body.models, body.expires_at):
+    made_with = (key["name"], key["models"] and tuple(key["models"]), expires_ms, key["manage"])
+    if made_with != (body.name, body.models, body.expires_at, body.manage):
         raise Conflict(f"this Idempotency-Key made {key['id']}, which has other settings: send a new one")
     if key["status"] != "active":
         raise Conflict(f"this Idempotency-Key made {key['id']}, which is {key['status']}: send a new one")
@@ -39,8 +47,14 @@ async def create_key(
 
 
 @router.get("/accounts/{account}/keys", response_model=Page[Key])
-async def list_keys(store: Tables, account: PathName, limit: PageSize = PAGE_SIZE, cursor: Cursor = None) -> Json:
-    found = await keys.list_keys(store, account, place_of(cursor)[0], limit + 1)
+async def list_keys(
+    store: Tables,
+    account: PathName,
+    expired: Annotated[bool, Query(description="Also list those that have expired.")] = False,
+    limit: PageSize = PAGE_SIZE,
+    cursor: Cursor = None,
+) -> Json:
+    found = await keys.list_keys(store, account, place_of(cursor)[0], limit + 1, expired=expired)
     return page_of(found, limit, lambda view: [view["id"]])
 
 

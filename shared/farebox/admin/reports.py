@@ -1,4 +1,4 @@
-"""Events, receipts and usage."""
+"""Events, receipts, usage and statements."""
 
 from datetime import date
 from typing import Annotated, Literal
@@ -7,11 +7,13 @@ from fastapi import APIRouter, Query
 
 from farebox.admin.fields import MomentMs, Name, PathName, Tables
 from farebox.admin.paging import PAGE_SIZE, Cursor, PageSize, cursor_at, page_of, place_of
-from farebox.admin.responses import Event, Page, Receipt, Usage
+from farebox.admin.responses import Event, Page, Receipt, Statement, Usage
 from farebox.operations import Json
+from farebox.operations.parsing import parse_month
 from farebox.operations.reports.browse import Filter
 from farebox.operations.reports.events import event_page
 from farebox.operations.reports.explain import receipt
+from farebox.operations.reports.statement import statement
 from farebox.operations.reports.usage import parse_groupings, read_usage
 
 router = APIRouter(tags=["reports"])
@@ -60,6 +62,16 @@ async def show_account_usage(
     cursor: Cursor = None,
 ) -> Json:
     return await _usage(store, account, resource, by, since, until, limit, cursor)
+
+
+@router.get("/accounts/{account}/statement", response_model=Statement)
+async def show_statement(
+    store: Tables,
+    account: PathName,
+    month: Annotated[str | None, Query(description="UTC, such as 2027-01. Default: this month so far.")] = None,
+) -> Json:
+    """It has no cost or margin, so it can go to the customer."""
+    return await statement(store, account, parse_month("this-month" if month is None else month, store.now_ms()))
 
 
 @router.get("/usage", response_model=Usage, response_model_exclude_unset=True)

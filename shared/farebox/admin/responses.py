@@ -116,6 +116,8 @@ class Key(BaseModel):
     models: list[str] | None
     expires_at: str | None
     created_at: str
+    manage: bool
+    made_by: str | None = Field(description="The id of the managing key that issued it.")
 
 
 class AdvisedKey(Key, Advised):
@@ -182,14 +184,17 @@ class Receipt(BaseModel):
     events: list[Event]
 
 
-class Figures(BaseModel):
+class RetailFigures(BaseModel):
     requests: int
     input_tokens: int
     cache_read_tokens: int
     cache_write_tokens: int
     output_tokens: int
-    cost_usd: str
     charge_usd: str
+
+
+class Figures(RetailFigures):
+    cost_usd: str
     margin_usd: str
 
 
@@ -211,3 +216,34 @@ class Usage(Page[UsageRow]):
     by: list[str]
     timezone: str = Field(description="The zone that its days are in.")
     total: Figures = Field(description="Of every page.")
+
+
+class StatementMovement(BaseModel):
+    at: str
+    type: str
+    amount_usd: str
+    reference: str
+    reason: str | None
+
+
+class StatementModel(RetailFigures):
+    model: str
+
+
+class Statement(BaseModel):
+    """Opening balance + grants + adjustments - charges = closing balance."""
+
+    account: str
+    month: str
+    timezone: str = Field(description="The zone that its month is in.")
+    month_has_ended: bool
+    opening_balance_usd: str
+    grants_usd: str
+    adjustments_usd: str
+    refunds_usd: str = Field(description="Their part of the adjustments.")
+    charges_usd: str
+    closing_balance_usd: str
+    requests: int
+    movements: list[StatementMovement]
+    models: list[StatementModel]
+    replayed: bool = Field(description="True if usage lacked charges, so that the events were added up instead.")

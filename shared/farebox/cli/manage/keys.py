@@ -31,6 +31,9 @@ async def create(
     models: Models = None,
     expires: Expires = None,
     name: Name = None,
+    manage: Annotated[
+        bool, typer.Option("--manage", help="Let it issue and revoke keys, and see usage, for its whole account.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Issue a key. It is shown this once.
@@ -39,24 +42,32 @@ async def create(
     Examples:
       farebox key create acme
       farebox key create acme --resource search --models 'openai/*' --expires 90d
+      farebox key create acme --manage --name backend
     """
     allowed = parse_patterns(models) if models else None
     expires_ms = None if expires is None else parse_expiry(expires, store.now_ms())
-    created = await keys.create_key(store, account, resource, name=name, models=allowed, expires_ms=expires_ms)
+    created = await keys.create_key(
+        store, account, resource, name=name, models=allowed, expires_ms=expires_ms, manage=manage
+    )
     show(created, as_json, _print_created)
     note_all(await advice.on_key_models(store, created))
 
 
 @app.command("list")
 @on_ledger
-async def list_all(store: Tables, account: Account, as_json: JsonOption = False) -> None:
-    """An account's keys.
+async def list_all(
+    store: Tables,
+    account: Account,
+    expired: Annotated[bool, typer.Option("--expired", help="Also those that have expired.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """An account's keys, less those that have expired.
 
     \b
     Example:
       farebox key list acme
     """
-    show(await keys.list_keys(store, account), as_json, _print_keys)
+    show(await keys.list_keys(store, account, expired=expired), as_json, _print_keys)
 
 
 @app.command()
@@ -96,14 +107,15 @@ async def update(
 @app.command()
 @on_ledger
 async def revoke(store: Tables, key_id: KeyId, yes: YesOption = False, as_json: JsonOption = False) -> None:
-    """End a key for good. Its very next request fails.
+    """End a key for good. Its very next request fails, as do those of any keys that it made.
 
     \b
     Example:
       farebox key revoke key_ebf5e05cf329dbfe2b72
     """
-    account = (await keys.show_key(store, key_id))["account"]
-    confirm(f"Revoke {key_id} of {account!r}? This cannot be undone.", yes)
+    key = await keys.show_key(store, key_id)
+    others = ", and every key that it made" if key["manage"] else ""
+    confirm(f"Revoke {key_id} of {key['account']!r}{others}? This cannot be undone.", yes)
     show(await keys.revoke_key(store, key_id), as_json, lambda key: _print_keys([key]))
 
 
@@ -114,7 +126,7 @@ def _print_created(key: Json) -> None:
 
 def _print_keys(views: list[Json]) -> None:
     if not views:
-        print("There is no key yet: `farebox key create ACCOUNT` issues one.")
+        print("No key: `farebox key create ACCOUNT` issues one, and --expired lists any that have expired.")
         return
     rows = [
         [
@@ -124,7 +136,9 @@ def _print_keys(views: list[Json]) -> None:
             key["status"],
             ", ".join(key["models"] or ["*"]),
             moment(key["expires_at"]),
+            "yes" if key["manage"] else None,
+            key["made_by"],
         ]
         for key in views
     ]
-    print_table(["Key", "Name", "Resource", "Status", "Models", "Expires (UTC)"], rows)
+    print_table(["Key", "Name", "Resource", "Status", "Models", "Expires (UTC)", "Manages", "Made by"], rows)

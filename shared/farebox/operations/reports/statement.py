@@ -19,12 +19,13 @@ from farebox.ledger.rules.purse import Purse
 from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.settlement import current
 from farebox.ledger.store import Store
-from farebox.ledger.usage import rollups
 from farebox.ledger.usage.reports import opening_days, usage_report, usage_totals
+from farebox.ledger.usage.rows import Totals
 from farebox.ledger.views import Json, plain
 from farebox.money import usd_text
 from farebox.operations.checks import check_text
 from farebox.operations.credit import movements
+from farebox.operations.reports.usage import TIMEZONE
 
 
 async def statement(store: Store, account: str, month: str) -> Json:
@@ -56,7 +57,7 @@ async def _statements(
     keys = [layout.purse_key(PurseId(name)) for name in names]
     items = {item["pk"]: item for item in await store.get_many(store.state, keys)}
     purses = await gather_bounded(_purse(store, items.get(layout.partition(name))) for name in names)
-    usage: dict[str, rollups.Totals] = defaultdict(dict)
+    usage: dict[str, Totals] = defaultdict(dict)
     for row, figures in (await usage_totals(store, account, None, None, None)).items():
         usage[row.account][row] = figures
     done = 0
@@ -79,7 +80,7 @@ async def _purse(store: Store, item: Item | None) -> Purse | None:
     return None
 
 
-async def _replayed_usage(store: Store, account: str) -> rollups.Totals:
+async def _replayed_usage(store: Store, account: str) -> Totals:
     """The slow way, for an account whose rollups lack charges."""
     history = await read_history(store, account)
     if history.faults:
@@ -87,7 +88,7 @@ async def _replayed_usage(store: Store, account: str) -> rollups.Totals:
     return history.usage
 
 
-def _view(account: str, month: str, moved: list[CreditEvent], usage: rollups.Totals) -> Json:
+def _view(account: str, month: str, moved: list[CreditEvent], usage: Totals) -> Json:
     opening = _credited([event for event in moved if event.at[:7] < month])
     opening -= _charged({row: figures for row, figures in usage.items() if row.day[:7] < month})
     moved = [event for event in moved if event.at[:7] == month]
@@ -105,6 +106,7 @@ def _view(account: str, month: str, moved: list[CreditEvent], usage: rollups.Tot
     return {
         "account": account,
         "month": month,
+        "timezone": TIMEZONE,
         **{f"{name}_usd": usd_text(nanos) for name, nanos in amounts.items()},
         "requests": report["total"]["requests"],
         "movements": [_movement_view(event) for event in moved],
@@ -128,5 +130,5 @@ def _credited(moved: Iterable[CreditEvent], last_change: int | None = None) -> i
     return sum(event.amount_nanos for event in counted)
 
 
-def _charged(usage: rollups.Totals) -> int:
+def _charged(usage: Totals) -> int:
     return sum(figures["charge_nanos"] for figures in usage.values())
