@@ -1,1 +1,1 @@
-"""Claude Code and Codex, run against a gateway with no network but loopback."""
+"""Coding agents and agent frameworks, run against a gateway with no network but loopback."""

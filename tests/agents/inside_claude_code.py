@@ -1,12 +1,11 @@
 """Claude Code, with the shipped catalog and the documented settings."""
 
 import json
-import re
-from string import Template
+from decimal import Decimal
 
 import pytest
 
-from tests.agents.bench import stream_of
+from tests.agents.reasoning_model import message_events, stream_of
 from tests.support.provider import standard_answer
 
 OPUS, SONNET, HAIKU, FABLE = "claude-opus-5-6", "claude-sonnet-5-6", "claude-haiku-5-5", "claude-fable-5-2"
@@ -15,25 +14,14 @@ ASK = ("claude", "--print", "Say hello")
 
 @pytest.fixture(autouse=True)
 def settings(bench):
-    exports = re.findall(r'(?m)^\$ export (\w+)="?([^"\s]+)', bench.documented("Claude Code", "console"))
-    bench.env = {name: Template(value).substitute(bench.env) for name, value in exports}
+    bench.set_up("Claude Code")
     assert bench.env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] == "1"
 
 
 def tool_use(name, **arguments):
     message = standard_answer(OPUS).body("messages")
-    block = {"type": "tool_use", "id": "toolu_1", "name": name, "input": {}}
-    delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
-    return stream_of(
-        [
-            {"type": "message_start", "message": message | {"content": [], "stop_reason": None}},
-            {"type": "content_block_start", "index": 0, "content_block": block},
-            {"type": "content_block_delta", "index": 0, "delta": delta},
-            {"type": "content_block_stop", "index": 0},
-            {"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": message["usage"]},
-            {"type": "message_stop"},
-        ]
-    )
+    block = {"type": "tool_use", "id": "toolu_1", "name": name, "input": arguments}
+    return stream_of(message_events(message | {"content": [block], "stop_reason": "tool_use"}))
 
 
 def test_a_turn_needs_no_model_to_be_named(bench):
@@ -51,7 +39,10 @@ def test_a_turn_needs_no_model_to_be_named(bench):
         ("best", OPUS),
         ("opusplan", SONNET),
         ("sonnet[1m]", SONNET),
+        ("opus[1m]", OPUS),
+        ("claude-sonnet-5-6[1m]", SONNET),
         ("anthropic/claude-sonnet-5-6", SONNET),
+        ("anthropic/claude-sonnet-5-6[1m]", SONNET),
     ],
 )
 def test_each_shorthand_is_served(bench, name, model):
@@ -76,6 +67,13 @@ def test_a_tools_output_goes_back_to_the_model(bench, provider):
 def test_a_subagent_is_served(bench, provider, choice, model):
     provider.script(tool_use("Agent", description="Greet", prompt="Say hello", run_in_background=False, **choice))
     assert bench.turn(*ASK) == [OPUS, model, OPUS]
+
+
+def test_a_tool_that_it_loads_later_holds_only_its_text(bench, provider):
+    provider.script(tool_use("ToolSearch", query="select:WebFetch"))
+    assert bench.turn(*ASK) == [OPUS, OPUS]
+    assert b'"tool_reference"' in provider.requests[1].body
+    assert max(bench.holds()) - min(bench.holds()) < Decimal("0.05")
 
 
 def test_a_background_task_runs_on_the_small_model(bench):
@@ -104,7 +102,7 @@ def test_web_search_can_be_turned_off(bench, provider):
 def test_a_lower_ceiling_lowers_the_hold(bench):
     bench.env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = "32000"
     bench.turn(*ASK)
-    bench.assert_hold_is_documented("Claude Code, with a ceiling of 32,000")
+    bench.assert_hold_is_documented("Claude Code, with `CLAUDE_CODE_MAX_OUTPUT_TOKENS=32000`")
 
 
 def test_an_overdraft_lets_a_small_balance_work(bench, new_account):

@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from tests.agents.bench import stream_of
+from tests.agents.reasoning_model import Usage, response_events, stream_of
 from tests.support.provider import Reply, standard_answer
 
 DEFAULT = "gpt-6.3-astra"
@@ -14,22 +14,13 @@ EXEC = ("codex", "exec", "--skip-git-repo-check", "--strict-config")
 
 @pytest.fixture(autouse=True)
 def config(bench):
-    file = bench.home / ".codex/config.toml"
-    file.parent.mkdir()
-    file.write_text(bench.documented("Codex", "toml"))
-    assert tomllib.loads(file.read_text())["analytics"] == {"enabled": False}
-    return file
+    bench.set_up("Codex")
+    assert tomllib.loads(bench.codex_config.read_text())["analytics"] == {"enabled": False}
+    return bench.codex_config
 
 
 def output(item):
-    response = standard_answer(DEFAULT).body("responses") | {"output": [item]}
-    return stream_of(
-        [
-            {"type": "response.created", "response": {"id": response["id"]}},
-            {"type": "response.output_item.done", "output_index": 0, "item": item},
-            {"type": "response.completed", "response": response},
-        ]
-    )
+    return stream_of(response_events(standard_answer(DEFAULT).body("responses") | {"output": [item]}))
 
 
 def command(**arguments):
@@ -61,6 +52,13 @@ def test_every_model_that_it_offers_is_served(bench, provider):
 def test_a_small_model_has_a_small_hold(bench):
     assert bench.turn(*EXEC, "--model", "openai/gpt-6-luna", "Say hello") == ["gpt-6-luna"]
     bench.assert_hold_is_documented("Codex, on a small model")
+
+
+def test_its_own_tool_search_holds_only_its_text(bench, provider):
+    bench.turn(*EXEC, "--model", "gpt-5.5", "Say hello")
+    (request,) = provider.requests
+    assert "tool_search" in [tool["type"] for tool in request.json["tools"]]
+    assert max(bench.holds()) < Usage("gpt-5.5", input=2 * len(request.body), output=128_000).bill_usd
 
 
 def test_its_hidden_reviewer_model_is_served(bench):

@@ -1,23 +1,32 @@
-"""Installs the pinned agents from npm, once for each pair of versions."""
+"""Installs the clients from the lists in `pins`.
+
+To move a pin, edit `package.json` or `python.in`, and in that folder run one of:
+
+    npm install --package-lock-only --omit-lockfile-registry-resolved
+    uv pip compile --generate-hashes --no-header --no-annotate --universal --python-version 3.11 python.in -o python.txt
+"""
 
 import shutil
-import subprocess
 from pathlib import Path
 
-CLAUDE_CODE_VERSION, CODEX_VERSION = "2.1.358", "0.177.4"
-FOLDER = Path.home() / ".cache/farebox" / f"agents-{CLAUDE_CODE_VERSION}-{CODEX_VERSION}"
-PROGRAMS = FOLDER / "node_modules/.bin"
+from tests.support.installs import installed, python_programs
+from tests.support.processes import run
+
+PINS = Path(__file__).parent / "pins"
 
 
-def install():
-    if (FOLDER / "installed").exists():
-        return
-    shutil.rmtree(FOLDER, ignore_errors=True)
-    FOLDER.mkdir(parents=True)
-    # Each depends only on its own binary, at the same exact version, so there is nothing more to lock.
-    packages = [f"@anthropic-ai/claude-code@{CLAUDE_CODE_VERSION}", f"@openai/codex@{CODEX_VERSION}"]
-    options = ["--prefix", FOLDER, "--ignore-scripts", "--no-package-lock", "--no-audit", "--no-fund"]
-    subprocess.run(["npm", "install", *options, *packages], check=True)
-    # The one install script that is needed: it links the binary into place.
-    subprocess.run(["node", FOLDER / "node_modules/@anthropic-ai/claude-code/install.cjs"], check=True)
-    (FOLDER / "installed").touch()
+def node_modules():
+    def install(folder):
+        for name in ("package.json", "package-lock.json"):
+            shutil.copy(PINS / name, folder)
+        run("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", cwd=folder)
+        # The one install script that is needed: it links the binary into place.
+        run("node", folder / "node_modules/@anthropic-ai/claude-code/install.cjs")
+
+    return installed("node-clients", (PINS / "package-lock.json").read_text(), install) / "node_modules"
+
+
+def program_folders():
+    """Those of `claude`, `codex`, a `python` that has the frameworks, and `node`."""
+    frameworks = python_programs("python-clients", PINS / "python.txt")
+    return [node_modules() / ".bin", frameworks, Path(shutil.which("node")).parent]
