@@ -20,6 +20,8 @@ def test_a_tool_loop_is_served_and_charged(bench, provider, name):
     model = ReasoningModel(client.tool_call, TOOL_TURNS)
     provider.always(model)
     bench.set_up(client.heading)
+    if name == "codex":  # The docs turn its web search off, which is not its default.
+        bench.codex_config.write_text(bench.codex_config.read_text().replace('web_search = "disabled"', ""))
 
     assert bench.run(*client.command).strip() == TEXT
 
