@@ -12,6 +12,7 @@ from farebox.ledger.holding import place_hold
 from farebox.ledger.rules.clock import iso, system_ms
 from farebox.ledger.rules.keys import hash_of
 from farebox.ledger.usage.rows import FIGURES
+from farebox.operations.credit import grant
 from farebox.operations.keys import create_key
 from tests.deployment.deployed import VAULT_MODEL
 from tests.support.catalog import MODEL
@@ -28,7 +29,7 @@ _HOUR_MS = 3_600_000
 def work_out(deployed):
     account = deployed.account()
     requests = (_serve, _fail, _misreport, _keep_provider_ids, _catch_up, _upload, _settle_late, _lose_the_ledger)
-    for step in (_move_old_usage, *requests, _issue_keys, _abandon, _administer, _tamper):
+    for step in (_move_old_usage, *requests, _issue_keys, _abandon, _expire_credit, _administer, _tamper):
         step(deployed, account)
         deployed.pump.drain()
     assert not deployed.pump.failed
@@ -145,10 +146,22 @@ def _abandon(deployed, account):
     async def hold_an_hour_ago(store):
         earlier = replace(store, now_ms=lambda: system_ms() - _HOUR_MS)
         caller = await Callers(store).fresh(hash_of(account.key))
-        await place_hold(earlier, caller, 1000, model=MODEL, protocol="chat", request_id="req_abandoned")
+        for _ in range(10):  # Enough for their ends to be sought by a query.
+            await place_hold(earlier, caller, 1000, model=MODEL, protocol="chat", request_id="req_abandoned")
 
     _with_store(hold_an_hour_ago)
-    assert deployed.pump.sweep()["expired"] == 1
+    assert deployed.pump.sweep()["expired"] == 10
+
+
+def _expire_credit(deployed, account):
+    async def grant_an_hour_ago(store):
+        earlier = replace(store, now_ms=lambda: system_ms() - _HOUR_MS)
+        await grant(earlier, account.name, 1000, "ended", system_ms() - 1)
+        await grant(store, account.name, 1000, "ending", system_ms() + _HOUR_MS)
+
+    _with_store(grant_an_hour_ago)
+    deployed.pump.sweep()
+    assert len(account.events("credit.expired")) == 1
 
 
 def _administer(deployed, account):

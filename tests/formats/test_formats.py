@@ -10,6 +10,7 @@ import pytest
 from farebox.dynamo.protocol import from_wire, to_wire
 from farebox.ledger.rules.events import EVENT_TYPES, SCHEMA_VERSION, from_item, to_item
 from farebox.local.cloud import Cloud
+from farebox.operations.accounts import show
 from farebox.workers import handlers
 from tests.formats.write import ACCOUNT, SECRETS
 from tests.support.books import open_books
@@ -58,6 +59,17 @@ def test_the_additions_to_format_1_open_and_verify(tables):
         ]
         refunds = [run_cli("credit", "refund", each["generation_id"], "--json").json for each in charges]
         assert [refund["applied"] for refund in refunds] == [True, False]
+
+
+@pytest.mark.parametrize("tables", [("ledger", "state"), ("ledger",)])
+def test_expiring_credit_teams_and_zones_open_and_verify(tables):
+    with open_books() as books:
+        load(books.cloud, items_in("v1-lots.jsonl"), tables)
+        assert run_cli("ledger", "verify").status == 0
+        account, team = books.run(show, "acme"), books.run(show, "acme", "platform")
+        assert (account["balance_usd"], account["timezone"]) == ("25.00", "Europe/Berlin")
+        assert [each["amount_usd"] for each in account["expiring"]] == ["15.00"]
+        assert (team["members"], team["limits"][0]["spent_usd"]) == (1, "3.00")
 
 
 @pytest.mark.parametrize("version", range(1, SCHEMA_VERSION + 1))

@@ -47,7 +47,7 @@ def test_a_refusal_names_the_budget_and_when_it_resets(gateway, provider, accoun
     assert month["resets_at"] in refused.json["error"]["message"]
     assert (month["spent_usd"], month["resets_at"][7:]) == ("0.01", "-01T00:00:00.000Z")
 
-    account.run("resource", "update", "app", "--budget", "0.03/month")
+    account.run("resource", "update", "app", "--budget", "0.03/month", "--budget", "none/day")
     assert gateway.call(CHAT, chat(), key=key).status == 200
     assert [limit["spent_usd"] for limit in gateway.call("/v1/credits", key=key).json["limits"]] == ["0.0102"]
 

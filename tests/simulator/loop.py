@@ -22,6 +22,7 @@ class Process:
         self.frozen_until = 0
         self.cut_off_until = 0
         self.met_outage_ms = 0  # When it last failed to reach the tables.
+        self.met_fault_tick = -1
         self.late_write_share = 0
 
     def now_ms(self):

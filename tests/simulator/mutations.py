@@ -7,6 +7,9 @@ _HOLDING, _UPDATES, _ENDING = "ledger/holding.py", "ledger/rules/purse_updates.p
 _VERIFY, _REBUILD, _SWEEPER = "ledger/repair/verify.py", "ledger/repair/rebuild.py", "workers/sweeper.py"
 _PURSE, _HISTORY = "ledger/rules/purse.py", "ledger/repair/history.py"
 _REFUNDS, _STREAMS = "ledger/refunds.py", "workers/streams.py"
+_LOTS, _EPOCHS, _ZONES = (f"ledger/rules/{name}.py" for name in ("lots", "epochs", "zones"))
+_CREDIT, _TERMS, _EXPIRY = "operations/credit.py", "operations/terms.py", "workers/expiry.py"
+_CALLERS, _CROWDS, _CHANGES = "ledger/callers.py", "ledger/crowds.py", "ledger/changes.py"
 _GENERATION, _STREAM, _WHOLE = (f"gateway/relaying/{name}.py" for name in ("generation", "stream", "whole"))
 
 MUTATIONS = {
@@ -16,7 +19,7 @@ MUTATIONS = {
         (_HOLDING, "hold_id = store.new_id()", "hold_id = hold_id if attempt else store.new_id()"),
     ],
     "hold-unknown-not-released": [
-        (_HOLDING, "await _release(store, placed, stamps | {purse.scope: Stamp(purse.version)})", "pass"),
+        (_HOLDING, "await _release(store, placed, stamps | {scope: Stamp(purse.version)})", "pass"),
     ],
     # No false refusal.
     "refusal-without-catching-up": [(_HOLDING, "_MAX_CATCH_UPS = 3", "_MAX_CATCH_UPS = 0")],
@@ -25,10 +28,79 @@ MUTATIONS = {
     ],
     "overdraft-without-catching-up": [(_HOLDING, "caught_up=catch_ups > 0", "caught_up=True")],
     # A change to a key or to terms holds from the next request.
-    "epoch-not-required": [(_UPDATES, 'update.require("epoch", "=", purse.epoch)', "pass")],
+    "epoch-not-required": [(_UPDATES, "require_spared(update, marks, purse.epoch)", "pass")],
     "epoch-not-bumped-by-key": [("operations/keys.py", "change.bump_epoch()", "pass")],
     "epoch-not-bumped-by-terms": [("operations/terms.py", "change.bump_epoch()", "pass")],
     "free-request-trusts-cache": [("gateway/admission.py", ' or "") if protocol.billed else None', ' or "")')],
+    "epoch-spares-the-touched": [(_EPOCHS, "{is_covered}{untouched})", "{is_covered})")],
+    "epoch-spares-when-read": [(_EPOCHS, "any(mark in self.marks for mark in marks)", "False")],
+    "epoch-spares-the-long-stale": [
+        (_EPOCHS, "epoch + 1 - len(marks) // _MARK_LENGTH", "0"),
+        (_EPOCHS, "_MARKS_KEPT = 16", "_MARKS_KEPT = 1"),
+    ],
+    # A refusal is cheap, and leaves nothing behind.
+    "refusal-leaves-an-event": [
+        (_HOLDING, "await _give_back(store, placed, stamps)", "await _release(store, placed, stamps)")
+    ],
+    "refusal-keeps-the-hold": [(_HOLDING, "await _give_back(store, placed, stamps)", "pass")],
+    "crowd-note-lasts": [
+        (_CROWDS, "_NOTE_LIFE_MS = 1_000", "_NOTE_LIFE_MS = 10**6"),
+        (_CROWDS, "_RENEW_AFTER_MS = 700", "_RENEW_AFTER_MS = 10**6"),
+    ],
+    "crowd-note-outlives-a-change": [(_CHANGES, "(change.event), no_looks]", "(change.event)]")],
+    "crowd-look-without-catching-up": [(_CROWDS, "await settle(store, purse, await ended(store, purse))", "purse")],
+    "crowd-query-skips-ends": [("ledger/settlement.py", 'if unseen.pop() == item["entry"]:', "if not unseen.pop():")],
+    # Expiring credit stops at its instant, pays for what it admitted, and takes no more than is left of it.
+    "credit-serves-after-its-end": [(_PURSE, "return -sum(left[lot.reference] for lot in ended)", "return 0")],
+    "credit-takes-what-was-spent": [
+        (_PURSE, "-sum(left[lot.reference] for lot in ended)", "-sum(lot.nanos for lot in ended)")
+    ],
+    "credit-spent-latest-first": [
+        (_LOTS, "for lot in self.lots:\n            is_live", "for lot in self.lots[::-1]:\n            is_live")
+    ],
+    "credit-hold-not-stamped": [(_HOLDING, "Stamp(version, hold_number, stretch_ms)", "Stamp(version, hold_number)")],
+    "credit-charge-not-summed": [(_UPDATES, "nanos - purse.spent.get(stretch_ms, 0)", "0")],
+    "credit-grant-unseen-by-gateways": [
+        (_UPDATES, 'to_item(schedule))\n    update.set("terms_version", version)', "to_item(schedule))")
+    ],
+    "credit-leaves-a-debt": [(_LOTS, "result.pay_debt(ms, ms)", "pass")],
+    "credit-top-up-undated": [(_CREDIT, 'schedule.with_amount("", nanos, change.at_ms)', "schedule")],
+    "credit-written-off-under-a-hold": [(_EXPIRY, "id_ms(hold_id) < lot.ends_ms for", "False for")],
+    "credit-never-written-off": [(_CREDIT, "change.new_items += layout.reminders_of(account, lot)", "pass")],
+    "credit-refund-outlasts-it": [(_REFUNDS, "if reference and not schedule.lot(reference):", "if False:")],
+    "credit-refund-stays-spent": [(_UPDATES, "_add_spent(update, stretch_ms, -charge.charge_nanos)", "pass")],
+    "credit-refund-repays-twice": [(_REFUNDS, "max(0, nanos - repaid))", "nanos)")],
+    "credit-undone-twice": [(_CREDIT, "return min(0, nanos + unused)", "return nanos")],
+    "credit-redone-as-lasting": [
+        (_CREDIT, "    if nanos > 0:\n        return min(", "    if nanos > 0:\n        return max(")
+    ],
+    "credit-lost-by-rebuild": [(_REBUILD, "for lot in purse.schedule.lots for", "for lot in () for")],
+    # A boost raises each budget, and ends by itself.
+    "boost-never-ends": [(_PURSE, " if boost.ends_ms > ms)", ")")],
+    "boost-skips-periods": [(_PURSE, 'kind == "budget":', 'kind == "budget" and not meter.limit.period:')],
+    # A member's request fits its team too.
+    "team-not-held": [
+        (_CALLERS, "or purse.terms.restricts)", "or (purse is self.resource and purse.terms.restricts))")
+    ],
+    "team-held-without-limits": [
+        (_CALLERS, "or purse.terms.restricts)", "or purse is self.team or purse.terms.restricts)")
+    ],
+    "team-suspension-ignored": [
+        ("gateway/admission.py", "reversed(caller.all_purses)", "(caller.account, caller.resource)")
+    ],
+    "team-change-unseen": [
+        (_CALLERS, "for purse in self.all_purses))", "for purse in (self.resource, self.account)))")
+    ],
+    "team-within-a-team": [(_TERMS, "if member.members:", "if False:")],
+    "team-forgets-who-left": [(_TERMS, "team.members - 1", "team.members")],
+    # Windows begin at the account's midnight, and a new zone refills none.
+    "zone-ignored": [("ledger/rules/clock.py", "ZoneInfo(zone) if zone else UTC", "UTC")],
+    "zone-not-inherited": [("operations/accounts.py", "change.account.terms.timezone)", "None)")],
+    "zone-change-refills": [(_ZONES, "_bridge(meter, zone, latest_ms) if meter else None", "None")],
+    "zone-change-ends-a-window-early": [
+        (_ZONES, "if meter.room == meter.amount:", "if True:"),
+        (_UPDATES, 'update.require(f"room_{old.limit.name}", "=", old.amount)', "pass"),
+    ],
     # One end event.
     "end-overwritten": [
         (
@@ -161,10 +233,10 @@ MUTATIONS = {
         (_PURSE, "meter.rolled(at_ms, self.held) if meter.is_money else meter for", "meter for"),
     ],
     "window-ahead-is-charged": [
-        (_PURSE, "(limit.period, at_ms) == self.window_ms", "(limit.period, at_ms) <= self.window_ms"),
+        (_PURSE, "window_start(at_ms) == self.window_ms", "window_start(at_ms) <= self.window_ms"),
     ],
     # Rare changes are transactions.
-    "change-reference-reused": [("operations/credit.py", "if used := await", "if used := None and await")],
+    "change-reference-reused": [(_CREDIT, "earlier = await _movement(store, account, reference)", "earlier = None")],
     "change-not-serial": [("ledger/changes.py", 'update.require("last_change", "=", purse.last_change)', "pass")],
     "change-new-limit-forgets-holds": [
         (_UPDATES, "{update.value(meter.amount)} - held", "{update.value(meter.amount)}"),

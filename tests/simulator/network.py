@@ -124,6 +124,7 @@ class Network:
         self._counts[f"fault.{fault}"] += 1
         if request:
             request.met_fault = True
+            request.process.met_fault_tick = self._world.auditor.tick
 
 
 def _answer(reply, result):

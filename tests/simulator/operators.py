@@ -1,14 +1,18 @@
 """Operators, who change credit, limits, lifecycles and keys while requests run."""
 
 import asyncio
+from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
 
 from farebox.ledger.rules.terms import Limit
 from farebox.operations import accounts, credit, keys
-from farebox.operations.terms import Amendment, amend
+from farebox.operations.terms import Amendment, amend, boost
 
 from .audit.periods import PERIODS
+
+# One moves its clocks at midnight, one by half an hour, and the last is nearly a day behind that.
+ZONES = (None, None, "Europe/Berlin", "America/Santiago", "Australia/Lord_Howe", "Pacific/Pago_Pago")
 
 _RESOURCES = ("default", "app", "team")
 _MILLI_NANOS = 1_000_000  # A hold is from 1 to 9 of these.
@@ -25,6 +29,7 @@ class Operators:
         self._world = world
         self._random = world.random
         self._references = 0
+        self._expiring = []  # Each such grant's account and reference.
         self.accounts = ["ash", "birch", "cedar"]
         self.keys = {account: [] for account in self.accounts}
 
@@ -37,11 +42,13 @@ class Operators:
                 if resource != "default":
                     await run(accounts.create_resource, account, resource, self._amendment(resource))
                 await self._issue(account, resource)
+            await self._join(account)
 
     async def act(self, account):
         await asyncio.sleep(self._random.random() ** 2)
-        actions = (self._limit, self._adjust, self._suspend, self._revoke, self._restrict, self._close)
-        await self._random.choices(actions, (10, 1, 1.5, 1.5, 1, 0.3))[0](account)
+        weights = {self._limit: 10, self._adjust: 1, self._suspend: 1.5, self._revoke: 1.5, self._restrict: 1}
+        weights |= {self._close: 0.3, self._join: 2, self._boost: 2, self._rezone: 1.5, self._undo: 1.5, self.grant: 1}
+        await self._random.choices(list(weights), weights.values())[0](account)
 
     async def top_up(self, account):
         if self._world.auditor.balance(account) < 30 * _MILLI_NANOS and self._random.random() < 0.7:
@@ -49,18 +56,50 @@ class Operators:
             await self.grant(account)
 
     async def grant(self, account):
-        await self._move("grant", credit.grant, account, self._random.choice((10, 40, 120)) * _MILLI_NANOS)
+        nanos = self._random.choice((10, 40, 120)) * _MILLI_NANOS
+        if self._random.random() < 0.5:
+            await self._move("grant", credit.grant, account, nanos)
+        else:
+            self._expiring.append((account, f"payment-{self._references + 1}"))
+            await self._move("grant_expiring", credit.grant, account, nanos, self._end_ms(account))
+
+    def _end_ms(self, account):
+        """Requests arrive around each end that is near."""
+        seconds = self._random.choice((2, 10, 60, 60, 600, 100_000)) * (0.5 + self._random.random())
+        if seconds < 100:
+            self._world.spawn(self._call_after(account, seconds - self._random.random()))
+        return self._world.loop.now_ms() + int(seconds * 1000)
+
+    async def _call_after(self, account, seconds):
+        await asyncio.sleep(seconds)
+        self._world.traffic.call(self._random.choice(self.keys[account]), 3)
+
+    async def _undo(self, account):
+        if grants := [reference for owner, reference in self._expiring if owner == account][-3:]:
+            nanos = self._random.choice((-40, -10, -10, 10)) * _MILLI_NANOS
+            await self._move("undo", credit.adjust, account, nanos, "a reason", self._random.choice(grants))
+
+    async def _join(self, account):
+        member, team = self._random.sample(_RESOURCES, 2)
+        await self._do("join", amend, account, member, Amendment(parent=self._random.choice((team, team, None))))
+
+    async def _boost(self, account):
+        nanos = self._random.choice((5, 30)) * _MILLI_NANOS
+        await self._do("boost", boost, account, self._random.choice(_RESOURCES), nanos, self._end_ms(account))
+
+    async def _rezone(self, account):
+        await self._do("rezone", amend, account, None, Amendment(timezone=self._random.choice(ZONES)))
 
     async def _adjust(self, account):
         await self._move("adjust", credit.adjust, account, self._random.choice((-60, -9, 7)) * _MILLI_NANOS, "a reason")
 
-    async def _move(self, name, operation, account, nanos, *reason):
+    async def _move(self, name, operation, account, nanos, *details):
         """Often sent twice at once, as a payment system's webhook may be."""
         self._references += 1
         reference = f"payment-{self._references}"
 
         async def move():
-            if await self._do(name, operation, account, nanos, reference, *reason):
+            if await self._do(name, operation, account, nanos, reference, *details):
                 self._world.auditor.moved(account, reference, nanos)
 
         if self._random.random() < 0.4:
@@ -79,7 +118,8 @@ class Operators:
 
         async def refund():
             if result := await self._do("refund", credit.refund, f"gen_{hold_id}", named):
-                self._world.auditor.refunded(account, hold_id, Decimal(result["amount_usd"]))
+                usd = Decimal(result["amount_usd"]) + Decimal(result.get("forfeited_usd", 0))
+                self._world.auditor.refunded(account, hold_id, usd)
 
         if self._random.random() < 0.4:
             self._world.spawn(refund())
@@ -98,7 +138,8 @@ class Operators:
     async def _close(self, account):
         self._references += 1
         resource = f"trial-{self._references}"
-        await self._do("open", accounts.create_resource, account, resource, self._amendment(resource))
+        settings = replace(self._amendment(resource), parent=self._random.choice((None, *_RESOURCES)))
+        await self._do("open", accounts.create_resource, account, resource, settings)
         if key := await self._issue(account, resource):
             await asyncio.sleep(60)
             await self._do("close", amend, account, resource, Amendment(status="closed"))

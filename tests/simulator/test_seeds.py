@@ -20,11 +20,11 @@ MUST_OCCUR = {
     "cut": "deadline cancelled",
     "shrunk": "counted fitted",
     "caller": "hung_up stopped_reading",
-    "operator": "grant adjust refund limit suspend resume close revoke restrict",
+    "operator": "grant adjust refund limit suspend resume close revoke restrict grant_expiring undo join boost rezone",
     "refusal": "invalid_api_key account_inactive resource_inactive model_not_found insufficient_credit budget_exceeded"
     " credit_held spend_rate_exceeded rate_limit_exceeded too_many_open_requests ledger_unavailable",
-    "event": "generation.settled generation.settled_late hold.released hold.expired",
-    "refund": "generation.settled generation.settled_late",
+    "event": "generation.settled generation.settled_late hold.released hold.expired credit.expired",
+    "refund": "generation.settled generation.settled_late forfeited",
     "repair": "verified recovered rebuilt usage_recounted",
 }
 
@@ -47,7 +47,8 @@ def test_the_auditor_finds_nothing(results, seed):
 def test_every_fault_and_outcome_occurs(results):
     counts = sum((result.counts for result in results.values()), Counter())
     names = [f"{group}.{name}" for group, members in MUST_OCCUR.items() for name in members.split()]
-    names += ["overdrawn", "overrun", "logged_for_recovery", "records_retried"]
+    names += ["overdrawn", "overrun", "logged_for_recovery", "records_retried", "withdrawn", "refused_by_a_crowd"]
+    names.append("charged.to_a_team")
     assert [name for name in names if not counts[name]] == []
     assert counts["damage.table_wiped"] + counts["damage.account_wiped"] > 0
     assert counts["admitted"] > counts["requests"] / 3

@@ -9,6 +9,7 @@ from farebox.gateway.services import Services
 from .audit.periods import PERIODS, next_window
 from .audit.request import MESSAGES, Request
 from .network import REQUEST
+from .operators import ZONES
 from .provider import Provider
 
 _GATEWAYS = 3
@@ -53,7 +54,8 @@ class Traffic:
         if random.random() < 0.2:
             period, now_ms = random.choices(PERIODS, (5, 2, 1, 1, 1))[0], world.loop.now_ms()
             world.counts[f"boundary.{period}"] += 1
-            return max(0, (next_window(period, now_ms) - now_ms) / 1000 - 2 * random.random())
+            zone = random.choice(ZONES) if period in PERIODS[2:] else None
+            return max(0, (next_window(period, now_ms, zone) - now_ms) / 1000 - 2 * random.random())
         return random.choice((0.5, 3, 10, 40)) * random.random()
 
     async def _caller(self, key, calls, free_share):

@@ -16,6 +16,7 @@ from farebox import telemetry
 from farebox.catalog.load import parse_catalog
 from farebox.dynamo.protocol import TableError
 from farebox.errors import FareboxError
+from farebox.ledger import crowds, settlement
 from farebox.ledger.store import Store
 from farebox.operations import repair
 from farebox.workers import sweeper
@@ -71,7 +72,8 @@ class World:
         self.catalog = _catalog()
         self.loop = VirtualLoop(_START_MS + random.randrange(800 * _DAY_SECONDS * 1000))
         self._skew_ms = random.choice((0, 300, 3_000, 40_000))
-        self.auditor = Auditor(self.loop.now_ms, self._skew_ms, self.counts)
+        self._crowd_holds = 3 if seed % 3 == 1 else 50  # No seed has the traffic for a real crowd.
+        self.auditor = Auditor(self.loop.now_ms, self._skew_ms, self._crowd_holds, self.counts)
         self.network = Network(self)
         self.streams = Streams(self)
         self.operators = Operators(self)
@@ -98,6 +100,7 @@ class World:
         if self.streams.has_lost_events:
             self.counts["repair.usage_recounted"] += (await self.run(repair.recount_usage))["charges_added"]
         await asyncio.sleep(3 * _DAY_SECONDS)  # Verify takes a day's usage as final only after two more.
+        await self.run(sweeper.sweep)  # By now every grant has ended.
         self.auditor.close()
         for verdict in await self.run(repair.verify):
             for difference in verdict.differences:
@@ -192,6 +195,8 @@ class World:
         measured = telemetry.measured
         with ExitStack() as patches:
             patches.enter_context(patch.dict(os.environ, SIMULATED_API_KEY="sk-simulated"))
+            patches.enter_context(patch.object(crowds, "_CROWD_HOLDS", self._crowd_holds))
+            patches.enter_context(patch.object(settlement, "_FEW_HOLDS", min(self._crowd_holds, 8)))
             for level in ("info", "warning", "error"):
                 patches.enter_context(patch.object(telemetry.log, level, self._log))
             for name, module in list(sys.modules.items()):

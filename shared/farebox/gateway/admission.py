@@ -60,18 +60,17 @@ async def admit(services: Services, exchange: Exchange, protocol: Protocol) -> A
             if caller is not cached:
                 raise
             caller = await authenticate(services, exchange)
-            if caller.account.epoch == cached.account.epoch:
+            if cached.is_current(caller.account):
                 raise
         except Shortfall as shortfall:
             assert plan
-            if shortfall.purse.scope != "account":  # The account's purse, which has the epoch, was not reached.
-                epoch = caller.account.epoch
-                caller = await authenticate(services, exchange)
-                if caller.account.epoch != epoch:
+            if not (shortfall.purse.id.is_account or shortfall.is_recalled):  # Nothing has checked the epoch.
+                refused, caller = caller, await authenticate(services, exchange)
+                if not refused.is_current(caller.account):
                     plan = None
                     continue
             if remaining := await _after_shrinking(services, exchange, caller, plan, shortfall):
-                raise refusal_for(services, exchange, remaining, plan if protocol.billed else None) from None
+                raise refusal_for(services, exchange, caller, remaining, plan if protocol.billed else None) from None
     raise Busy("the account keeps changing")
 
 
@@ -81,11 +80,18 @@ async def _cover(
     protocol = plan.demand.protocol
     exchange.log_fields["route"] = plan.route
     if not protocol.billed:
-        await count_request(services.store, caller)
+        await count_request(services.store, caller, services.crowds)
         return None
     model, request_id = plan.candidates[0].model.id, exchange.request_id
     return await place_hold(
-        services.store, caller, plan.hold_nanos, model=model, protocol=protocol.name, request_id=request_id, tags=tags
+        services.store,
+        caller,
+        plan.hold_nanos,
+        model=model,
+        protocol=protocol.name,
+        request_id=request_id,
+        tags=tags,
+        crowds=services.crowds,
     )
 
 
@@ -96,26 +102,28 @@ async def _after_shrinking(
     if not plan.demand.protocol.billed:
         return shortfall
     now_ms, purse = services.store.now_ms(), shortfall.purse
+    is_account_fresh = not (purse.id.is_account or shortfall.is_recalled)
     if shortfall.meter and shortfall.meter.is_money:
         refused_nanos = plan.hold_nanos
-        await shrink(services, exchange, plan, _funds(purse, caller, now_ms), fits_output=fits_output(caller))
+        funds = _funds(purse, caller.account if is_account_fresh else None, now_ms)
+        await shrink(services, exchange, plan, funds, fits_output=fits_output(caller))
         if plan.hold_nanos != refused_nanos:
             if not (remaining := shortfall_of(purse, plan.hold_nanos, now_ms)):
                 return None
             shortfall = remaining
     # Waiting for a resource is no use to a caller whose account has no credit.
-    of_account = purse.scope != "account" and shortfall_of(caller.account, plan.hold_nanos, now_ms)
+    of_account = is_account_fresh and shortfall_of(caller.account, plan.hold_nanos, now_ms)
     return of_account if of_account and of_account.cause is Cause.NO_CREDIT else shortfall
 
 
 def fits_output(caller: Caller) -> bool:
-    return caller.account.terms.fit_output or caller.resource.terms.fit_output
+    return any(purse.terms.fit_output for purse in caller.all_purses)
 
 
-def _funds(refusing: Purse, caller: Caller, now_ms: int) -> Funds:
+def _funds(refusing: Purse, account: Purse | None, now_ms: int) -> Funds:
     """The purse that refused is up to date. The account's holds may not be, so of it only the charges count."""
     refusing = refusing.at(now_ms)
-    purses = [refusing] if refusing.scope == "account" else [refusing, caller.account.at(now_ms)]
+    purses = [refusing, account.at(now_ms)] if account else [refusing]
     when_idle = [min(reach(purse, meter) for meter in purse.meters if meter.is_money) for purse in purses]
     return Funds(now=min(when_idle[0] - refusing.held, *when_idle), when_idle=min(when_idle))
 
@@ -137,9 +145,9 @@ def _noted(exchange: Exchange, caller: Caller) -> Caller:
 def _objection(services: Services, caller: Caller) -> Refusal | None:
     if (status := caller.key.status(services.store.now_ms())) != "active":
         return _bad_key(f"the key is {status}")
-    for purse in (caller.account, caller.resource):
+    for purse in reversed(caller.all_purses):
         if purse.terms.status != "active":
-            message = f"This key's {purse.scope} is {purse.terms.status}. Ask the operator about it."
+            message = f"This key's {caller.scope_of(purse)} is {purse.terms.status}. Ask the operator about it."
             return Refusal(f"{purse.scope}_inactive", message)
     return None
 

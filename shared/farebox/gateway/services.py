@@ -8,6 +8,7 @@ from farebox.gateway.http.memory import MemoryBudget
 from farebox.gateway.planning.health import Health
 from farebox.gateway.running import Running
 from farebox.ledger.callers import Callers
+from farebox.ledger.crowds import Crowds
 from farebox.ledger.store import Store
 from farebox.ledger.throttle import Throttle
 from farebox.providers.client import Upstream
@@ -27,6 +28,7 @@ class Services:
         self.health = Health()
         self.callers = Callers(self.store)
         self.throttle = Throttle(self.store)
+        self.crowds = Crowds(self.store)
         self.provider_keys = ProviderKeys(self.catalog)
 
     def header(self, name: str, value: str) -> tuple[bytes, bytes]:

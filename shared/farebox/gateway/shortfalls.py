@@ -5,6 +5,7 @@ from farebox.gateway.planning.edits import kept_ceilings
 from farebox.gateway.planning.plan import Plan
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.services import Services
+from farebox.ledger.callers import Caller
 from farebox.ledger.rules.clock import iso
 from farebox.ledger.rules.purse import Meter, Purse
 from farebox.ledger.rules.shortfall import Cause, Shortfall, reach
@@ -15,27 +16,35 @@ _SOON_SECONDS = 1
 _LONGEST_RETRY_SECONDS = 120
 
 
-def refusal_for(services: Services, exchange: Exchange, shortfall: Shortfall, plan: Plan | None) -> Refusal:
+def refusal_for(
+    services: Services, exchange: Exchange, caller: Caller, shortfall: Shortfall, plan: Plan | None
+) -> Refusal:
     """`plan` is None for a request that takes no hold."""
     purse, meter, now_ms = shortfall.purse, shortfall.meter, services.store.now_ms()
     if meter is None:
-        message = f"This {purse.scope} is at its limit of {purse.terms.max_open_holds} requests at once."
+        name = caller.scope_of(purse) + _team_name(caller, purse)
+        message = f"This {name} is at its limit of {purse.terms.max_open_holds} requests at once."
         return Refusal("too_many_open_requests", f"{message} Wait for one to end.", retry_after_seconds=_SOON_SECONDS)
     if plan is None or shortfall.cause is Cause.REQUEST_RATE:
-        refusal = Refusal("rate_limit_exceeded", f"This request is over {_describe(purse, meter)}.{_resets(meter)}")
+        refusal = Refusal(
+            "rate_limit_exceeded", f"This request is over {_describe(caller, purse, meter)}.{_resets(meter)}"
+        )
         return _with_wait(services, exchange, refusal, meter)
 
-    hold, limit = plan.hold_nanos, _describe(purse, meter)
-    needs = f"This request needs a hold of {dollars(hold)}"
+    hold, limit, is_secret = plan.hold_nanos, _describe(caller, purse, meter), _is_secret(caller, purse)
+    # A hold that was fitted to the money left gives that away too.
+    hides_hold = caller.is_rationed and any(candidate.fitting_edits for candidate in plan.candidates)
+    needs = "This request needs a hold" + ("" if hides_hold else f" of {dollars(hold)}")
     if hold <= reach(purse, meter):
         code = "spend_rate_exceeded" if shortfall.cause is Cause.SPEND_RATE else "credit_held"
-        held = f"running requests hold {dollars(purse.held)} of the {dollars(meter.left)} left of {limit}"
-        message = f"{needs}, but {held}. Try again when one ends.{_resets(meter)}"
+        share = "too much" if is_secret else f"{dollars(purse.held)} of the {dollars(meter.left)} left"
+        message = f"{needs}, but running requests hold {share} of {limit}. Try again when one ends.{_resets(meter)}"
         return Refusal(code, message, retry_after_seconds=_SOON_SECONDS)
 
     most_nanos = min(reach(purse, other) for other in purse.at(now_ms).meters if other.is_money)
-    advice = _largest_part(plan) + _ceiling_advice(plan, most_nanos)
-    message = f"{needs}, but {dollars(meter.left)} is left of {limit}.{_resets(meter)}{advice}"
+    advice = "" if hides_hold else _largest_part(plan) + ("" if is_secret else _ceiling_advice(plan, most_nanos))
+    left = "too little" if is_secret else dollars(meter.left)
+    message = f"{needs}, but {left} is left of {limit}.{_resets(meter)}{advice}"
     if shortfall.cause is Cause.NO_CREDIT:
         return Refusal("insufficient_credit", f"{message} More credit will let it through.", final=True)
     if shortfall.cause is Cause.NO_BUDGET:
@@ -70,13 +79,25 @@ def _header_text(message: str) -> bytes:
     return message.encode("unicode_escape")
 
 
-def _describe(purse: Purse, meter: Meter) -> str:
-    limit = meter.limit
+def _is_secret(caller: Caller, purse: Purse) -> bool:
+    """Whether the purse's money is none of this caller's business."""
+    return caller.is_rationed and purse.id.is_account
+
+
+def _describe(caller: Caller, purse: Purse, meter: Meter) -> str:
+    limit, scope = meter.limit, caller.scope_of(purse)
     if limit.kind == "credit":
         return "the account's credit"
     name = {"budget": "budget", "spend_cap": "spend cap", "requests": "rate limit"}[limit.kind]
+    if meter.is_money and _is_secret(caller, purse):
+        return f"the account's {name}"
     amount = dollars(meter.amount) if meter.is_money else f"{meter.amount} requests"
-    return f"the {purse.scope}'s {name} of {amount} {f'per {limit.period}' if limit.period else 'in all'}"
+    period = f"per {limit.period}" if limit.period else "in all"
+    return f"the {scope}'s {name} of {amount} {period}{_team_name(caller, purse)}"
+
+
+def _team_name(caller: Caller, purse: Purse) -> str:
+    return f" ({purse.id.resource})" if caller.scope_of(purse) == "team" else ""
 
 
 def _resets(meter: Meter) -> str:

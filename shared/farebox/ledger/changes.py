@@ -3,13 +3,18 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from farebox.dynamo.expressions import Update
 from farebox.dynamo.protocol import Busy, ConditionFailed, Item
 from farebox.errors import NotFound, Unavailable
 from farebox.ledger.rules import events, layout
+from farebox.ledger.rules.clock import ms_of
+from farebox.ledger.rules.epochs import add_epoch, mark_of
+from farebox.ledger.rules.lots import Schedule
 from farebox.ledger.rules.purse import Purse
 from farebox.ledger.rules.purse_id import PurseId
-from farebox.ledger.rules.purse_updates import purse_update
+from farebox.ledger.rules.purse_updates import add_amount, add_schedule, purse_update
 from farebox.ledger.store import Store
 
 _MAX_TRIES = 40
@@ -35,6 +40,10 @@ class Change:
     def number(self) -> int:
         return self.header["number"]
 
+    @property
+    def at_ms(self) -> int:
+        return ms_of(self.header["at"])
+
     async def purse(self, store: Store, purse_id: PurseId) -> Purse:
         return self.account if purse_id.is_account else await read_purse(store, *purse_id)
 
@@ -47,8 +56,24 @@ class Change:
         return self.purse_updates[purse.id]
 
     def bump_epoch(self) -> None:
-        """Make every gateway read this account's keys and terms again before its next hold."""
-        self.update(self.account).increase("epoch", 1)
+        """Make every gateway read again, before its next hold, the callers that the event touches."""
+        if isinstance(self.event, events.KeyEvent):
+            mark = mark_of("key", self.event.key_id)
+        else:
+            assert isinstance(self.event, events.TermsEvent)
+            mark = mark_of("purse", self.event.purse_id.resource)
+        add_epoch(self.update(self.account), self.account.epoch, self.account.touched, mark)
+
+    def move_credit(self, event: events.CreditEvent, schedule: Schedule) -> None:
+        """Make `event` the change, with its effect on the balance and the `schedule` that it leaves."""
+        add_amount(self.update(self.account), self.account.credit, event.amount_nanos)
+        self.reschedule(event, schedule)
+
+    def reschedule(self, event: events.CreditEvent, schedule: Schedule) -> None:
+        self.event = event
+        if self.account.schedule.lots or schedule.lots:
+            self.event = replace(event, schedule=schedule)
+            add_schedule(self.update(self.account), self.account, schedule, self.number)
 
 
 def change_header(store: Store, account: str, event_id: str, number: int) -> ChangeHeader:
@@ -78,7 +103,9 @@ async def commit(store: Store, account: str, plan: Callable[[Change], Awaitable[
             return False
         change.update(purse)
         try:
-            records = layout.records_of(change.event)
+            # No refusal that was noted before this change is repeated after it.
+            no_looks = layout.crowd_key(account) | {"last_change": change.number}
+            records = [*layout.records_of(change.event), no_looks]
             updates = [*change.purse_updates.values(), *change.other_updates]
             await store.transact(event=change.event, new=change.new_items, puts=records, updates=updates)
             return True

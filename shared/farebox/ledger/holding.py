@@ -1,11 +1,12 @@
 """Placing a hold: one conditional update on each purse, and no transaction.
 
 - An update is sent once. If its outcome is unknown, that id is released and the next try has a new one.
-- If a purse refuses, whatever the earlier purses took is released.
+- If a purse refuses, the earlier purses give back what they took. Nothing else knew of that hold, so it has no event.
 - Before a refusal stands, the charges of requests that have already ended are applied, and the update is tried again.
 """
 
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -15,8 +16,10 @@ from msgspec.structs import replace
 from farebox.dynamo.protocol import Busy, ConditionFailed, OutcomeUnknown, TableError
 from farebox.errors import Unavailable
 from farebox.ledger.callers import Caller
+from farebox.ledger.changes import read_purse
+from farebox.ledger.crowds import Crowds, Look, is_crowded
 from farebox.ledger.rules import events
-from farebox.ledger.rules.clock import id_ms, window_start
+from farebox.ledger.rules.clock import id_ms
 from farebox.ledger.rules.events import End, GenerationSettled, HoldPlaced, HoldReleased, Stamp
 from farebox.ledger.rules.purse import Damaged, Purse
 from farebox.ledger.rules.purse_id import Scope
@@ -61,7 +64,7 @@ class Hold:
 
 
 class _Taken(NamedTuple):
-    hold_number: int  # 0 for a request that takes no hold.
+    stamp: Stamp  # With no number, for a request that takes no hold.
     window_ms: int  # The start of the latest window that it was counted in.
 
 
@@ -74,13 +77,17 @@ async def place_hold(
     protocol: str,
     request_id: str,
     tags: dict[str, str] | None = None,
+    crowds: Crowds | None = None,
 ) -> Hold:
     """Raises Shortfall, Stale, or an error of the table's. Whatever was taken by then has been given back."""
+    crowds = crowds or Crowds(store)
+    await crowds.refuse_again(caller, nanos)
     for attempt in range(_MAX_IDS):
         hold_id = store.new_id()
         placed = HoldPlaced(
             **events.header(caller.account_name, hold_id, events.HOLD_SLOT, id_ms(hold_id)),
             resource=caller.key.resource,
+            team=caller.team_name,
             key_id=caller.key.id,
             generation_id=events.GENERATION_PREFIX + hold_id,
             request_id=request_id,
@@ -89,82 +96,124 @@ async def place_hold(
             tags=tags or {},
             hold_usd=to_usd(nanos),
         )
-        if hold := await _hold_in_each(store, caller.purses, placed):
+        if hold := await _hold_in_each(store, crowds, caller, placed):
+            crowds.note_admission(caller)
             return hold
         await store.back_off(attempt)
     raise Busy("no hold was confirmed")
 
 
-async def _hold_in_each(store: Store, purses: tuple[Purse, ...], placed: HoldPlaced) -> Hold | None:
+async def _hold_in_each(store: Store, crowds: Crowds, caller: Caller, placed: HoldPlaced) -> Hold | None:
     """None if an update's outcome is unknown. Sending it again could hold twice, or hold again after the release."""
     stamps: dict[Scope, Stamp] = {}
     not_before_ms = 0
-    for purse in purses:
+    for purse in caller.purses:
+        scope = caller.scope_of(purse)
         try:
-            taken = await _take(store, purse, placed)
+            taken = await _take(store, crowds, caller, purse, placed)
         except OutcomeUnknown:
-            await _release(store, placed, stamps | {purse.scope: Stamp(purse.version)})
+            await _release(store, placed, stamps | {scope: Stamp(purse.version)})
             return None
         except (Shortfall, Stale, TableError, Unavailable):
             if stamps:
-                with suppress(TableError):  # Then the sweeper returns it.
-                    await _release(store, placed, stamps)
+                await _give_back(store, placed, stamps)
             raise
-        stamps[purse.scope] = Stamp(purse.version, taken.hold_number)
+        stamps[scope] = taken.stamp
         not_before_ms = max(not_before_ms, taken.window_ms)
     return Hold(replace(placed, purses=stamps), not_before_ms)
 
 
-async def count_request(store: Store, caller: Caller) -> None:
+async def count_request(store: Store, caller: Caller, crowds: Crowds) -> None:
     """For a request that takes no hold. The caller must be fresh."""
+    await crowds.refuse_again(caller, None)
     limited = [purse for purse in caller.purses if purse.request_meters]
-    # With no hold there is nothing to release, so the resource must not spend a unit that the account will refuse.
-    looks_spent = len(limited) > 1 and shortfall_of(caller.account, None, store.now_ms())
-    if looks_spent and (shortfall := shortfall_of(await current(store, caller.account), None, store.now_ms())):
-        raise shortfall
+    # With no hold there is nothing to give back, so no purse may spend a unit that a later one will refuse.
+    for purse in limited[1:]:
+        read = purse if purse.id.is_account else await read_purse(store, *purse.id)
+        looks_spent = shortfall_of(read, None, store.now_ms())
+        if looks_spent and (shortfall := shortfall_of(await current(store, read), None, store.now_ms())):
+            raise shortfall
     for purse in limited:
-        await _take(store, purse, None)
+        await _take(store, crowds, caller, purse, None)
+    crowds.note_admission(caller)
 
 
-async def _take(store: Store, cached: Purse, placed: HoldPlaced | None) -> _Taken:
+async def _take(store: Store, crowds: Crowds, caller: Caller, cached: Purse, placed: HoldPlaced | None) -> _Taken:
     """Count a request in one purse and take its hold, if it has one, or raise why not."""
+    nanos = placed.hold_nanos if placed else None
     catch_ups = 0
+    look: Look | None = None
     for _ in range(_MAX_TRIES):
         now_ms = store.now_ms()
         try:
-            return await _send_once(store, cached, placed, now_ms, caught_up=catch_ups > 0)
+            return await _send_once(store, caller, cached, placed, now_ms, caught_up=catch_ups > 0)
         except ConditionFailed as failure:
             if failure.item is None:
                 raise Damaged(cached.account) from None
             stored = Purse.from_item(failure.item)
 
-        if stored.version != cached.version or (cached.id.is_account and stored.epoch != cached.epoch):
-            raise Stale
-        cached.meters = stored.meters  # The cause may be only that another write has begun a new window.
-        shortfall = shortfall_of(stored, placed.hold_nanos if placed else None, now_ms)
+        _refresh(caller, cached, stored)
+        shortfall = shortfall_of(stored, nanos, now_ms)
+        if shortfall and look:
+            await crowds.note_refusal(caller, look, shortfall)
+            raise shortfall
         if shortfall and catch_ups >= _MAX_CATCH_UPS:
             raise shortfall
-        if shortfall or stored.overdraft:
-            # The stream may lag, and requests that have ended must not count against this one.
-            catch_ups += 1
-            if ends := await ended(store, stored):
-                await settle(store, stored, ends)
-            elif shortfall:
+        if look or not (shortfall or stored.overdraft):
+            continue
+        # The stream may lag, and requests that have ended must not count against this one.
+        catch_ups += 1
+        if is_crowded(stored):
+            look = await crowds.look(stored.id)
+            _refresh(caller, cached, look.purse)
+            shortfall = shortfall_of(look.purse, nanos, store.now_ms())
+            if shortfall and shortfall.passes:
+                await crowds.note_refusal(caller, look, shortfall)
                 raise shortfall
+        elif ends := await ended(store, stored):
+            await settle(store, stored, ends)
+        elif shortfall:
+            raise shortfall
     raise Busy("the purse keeps changing")
 
 
-async def _send_once(store: Store, cached: Purse, placed: HoldPlaced | None, now_ms: int, *, caught_up: bool) -> _Taken:
+def _refresh(caller: Caller, cached: Purse, stored: Purse) -> None:
+    """An update may fail only because another has begun a new window, or expiring credit has moved."""
+    if not (caller.is_current(stored) if cached.id.is_account else stored.version == cached.version):
+        raise Stale
+    cached.version, cached.epoch = stored.version, stored.epoch
+    cached.meters, cached.schedule, cached.spent = [copy(each) for each in stored.meters], stored.schedule, stored.spent
+
+
+async def _send_once(
+    store: Store, caller: Caller, cached: Purse, placed: HoldPlaced | None, now_ms: int, *, caught_up: bool
+) -> _Taken:
     """The `cached` purse's windows are kept up to date, so that the next request's update fits first time."""
-    update = hold_update(cached, placed, now_ms, caught_up=caught_up) if placed else request_update(cached, now_ms)
+    if placed:
+        update = hold_update(cached, caller.marks, placed, now_ms, caught_up=caught_up)
+    else:
+        update = request_update(cached, caller.marks, now_ms)
     # Noted now, since other requests share `cached` and may change it before the reply comes.
-    windows_ms = [max(meter.window_ms, window_start(meter.limit.period, now_ms)) for meter in cached.meters]
+    windows_ms = [max(meter.window_ms, meter.limit.window_start(now_ms)) for meter in cached.meters]
+    version, stretch_ms = cached.version, cached.schedule.stretch_at(now_ms)
     reply = await store.update(update, once=True, returning="UPDATED_NEW")
     for meter, window_ms in zip(cached.meters, windows_ms, strict=True):
         if placed or not meter.is_money:  # Without a hold, the update left the money meters alone.
             meter.window_ms = max(meter.window_ms, window_ms)
     hold_number = int(reply["hold_count"]["N"]) if placed else 0
-    return _Taken(hold_number, max(windows_ms, default=0))
+    return _Taken(Stamp(version, hold_number, stretch_ms), max(windows_ms, default=0))
+
+
+async def _give_back(store: Store, placed: HoldPlaced, stamps: dict[Scope, Stamp]) -> None:
+    """For a hold that is known never to have reached the account's purse."""
+    release = Hold(placed).released(store.now_ms(), purses=stamps, reason=events.NOT_ADMITTED)
+    try:
+        for purse_id in release.stamps:
+            if purse := await store.purse_by_id(purse_id):
+                await settle(store, purse, [release])
+    except (TableError, Unavailable):
+        with suppress(TableError):  # Then the sweeper returns it.
+            await _release(store, placed, stamps)
 
 
 async def _release(store: Store, placed: HoldPlaced, stamps: dict[Scope, Stamp]) -> None:

@@ -1,11 +1,13 @@
 """Giving a charge back: a numbered change, which leaves a record in State so that it is made once."""
 
 from farebox.ledger.changes import Change, commit, read_purse
+from farebox.ledger.movements import movements
 from farebox.ledger.rules import layout
-from farebox.ledger.rules.events import Charge, CreditRefunded, GenerationSettled, from_item
+from farebox.ledger.rules.events import Charge, CreditExpired, CreditRefunded, GenerationSettled, from_item
 from farebox.ledger.rules.purse_updates import add_refund
 from farebox.ledger.settlement import settle
 from farebox.ledger.store import Store
+from farebox.money import to_nanos, to_usd
 
 
 async def refund_charge(store: Store, charge: Charge, reason: str | None) -> bool:
@@ -18,19 +20,48 @@ async def refund_charge(store: Store, charge: Charge, reason: str | None) -> boo
     async def plan(change: Change) -> None:
         if await read_refund(store, charge.account, charge.generation_id):
             return
-        change.event = CreditRefunded(
+        account = change.account
+        is_open = account.open_stretch_of(charge)
+        closed_ms = 0 if is_open else charge.purses["account"].stretch_ms
+        schedule, forfeited = account.schedule, 0
+        if not is_open:  # Or taking it out of its stretch's sum gives each lot its part.
+            for reference, nanos in await _payers(store, charge, closed_ms):
+                if reference and not schedule.lot(reference):
+                    forfeited += nanos
+                else:
+                    schedule = schedule.with_amount(reference, nanos, change.at_ms)
+        refund = CreditRefunded(
             **change.header,
-            amount_usd=charge.charge_usd,
+            amount_usd=to_usd(charge.charge_nanos - forfeited),
+            forfeited_usd=to_usd(forfeited) if forfeited else None,
+            stretch_ms=closed_ms,
             generation_id=charge.generation_id,
             resource=charge.resource,
             key_id=charge.key_id,
             reason=reason,
         )
+        change.reschedule(refund, schedule)
         for purse_id in charge.purse_ids:
             purse = await change.purse(store, purse_id)
-            add_refund(change.update(purse), purse, charge)
+            add_refund(change.update(purse), purse, charge, refund.amount_nanos)
 
     return await commit(store, charge.account, plan)
+
+
+async def _payers(store: Store, charge: Charge, closed_ms: int) -> list[tuple[str, int]]:
+    """The grants that get the charge back, with "" for lasting credit. Whichever paid last is repaid first."""
+    moved = await movements(store, charge.account) if closed_ms else []
+    paid = [each for event in moved if isinstance(event, CreditExpired) for each in event.payments]
+    repaid = sum(
+        event.charge_nanos for event in moved if isinstance(event, CreditRefunded) and event.stretch_ms == closed_ms
+    )
+    payers, due = [], charge.charge_nanos
+    for payment in reversed([each for each in paid if each.stretch_ms == closed_ms]):
+        nanos = to_nanos(payment.amount_usd)
+        part = min(due, max(0, nanos - repaid))
+        repaid, due = max(0, repaid - nanos), due - part
+        payers.append((payment.reference, part))
+    return [*payers, ("", due)]
 
 
 async def read_refund(store: Store, account: str, generation_id: str) -> CreditRefunded | None:

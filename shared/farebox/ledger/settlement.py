@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from farebox.dynamo.protocol import Busy, ConditionFailed, TableError
+from farebox.dynamo.protocol import Busy, ConditionFailed, Item, TableError
 from farebox.errors import Unavailable
 from farebox.ledger.rules.events import END_SLOT, End, from_item
 from farebox.ledger.rules.purse import Purse
@@ -13,6 +13,8 @@ from farebox.telemetry import log
 
 _EVENTS_PER_UPDATE = 25
 _MAX_COLLISIONS = 50
+_FEW_HOLDS = 8  # Their ends are read by key.
+_EVENTS_PER_READ_UNIT = 6  # In a query. Reading by key costs a unit for each key, even one that has no item.
 
 
 async def settle(store: Store, purse: Purse, ends: Iterable[End]) -> Purse:
@@ -46,14 +48,34 @@ async def settle_now(store: Store, end: End) -> None:
 
 async def ended(store: Store, purse: Purse) -> list[End]:
     """The end events that already exist for the purse's open holds."""
-    keys = [{"account": purse.account, "entry": f"{hold_id}#{END_SLOT}"} for hold_id in purse.holds]
     events = []
-    for item in await store.get_many(store.ledger, keys):
+    for item in await _end_items(store, purse):
         try:
             events.append(from_item(item))
         except ValueError:
             log.error("an end event is unreadable", extra={"account": purse.account, "entry": item["entry"]})
     return sorted((event for event in events if isinstance(event, End)), key=lambda event: event.entry)
+
+
+async def _end_items(store: Store, purse: Purse) -> list[Item]:
+    """Open holds are mostly among the newest entries. So read back from there while that is cheaper than by key."""
+    unseen = sorted(f"{hold_id}#{END_SLOT}" for hold_id in purse.holds)
+    items = []
+    if len(unseen) > _FEW_HOLDS:
+        page_size, read, unseen_before_page = 2 * len(unseen), 0, len(unseen)
+        newest = store.query(store.ledger, purse.account, unseen[0], unseen[-1], backwards=True, page_size=page_size)
+        async for item in newest:
+            while unseen and unseen[-1] >= item["entry"]:
+                if unseen.pop() == item["entry"]:
+                    items.append(item)
+            read += 1
+            if read % page_size == 0:
+                if min(len(unseen), unseen_before_page - len(unseen)) * _EVENTS_PER_READ_UNIT < page_size:
+                    break
+                unseen_before_page = len(unseen)
+        else:
+            unseen = []
+    return items + await store.get_many(store.ledger, [{"account": purse.account, "entry": each} for each in unseen])
 
 
 async def current(store: Store, purse: Purse) -> Purse:

@@ -18,7 +18,7 @@ from farebox.ledger.rules.events import (
     Outcome,
 )
 from farebox.ledger.rules.purse import Meter, Purse
-from farebox.ledger.rules.purse_id import PurseId
+from farebox.ledger.rules.purse_id import PurseId, Scope
 from farebox.ledger.store import Store
 from farebox.money import decimal_text, usd_text
 from farebox.pricing.bill import Bill, Line, marked_up
@@ -45,22 +45,26 @@ def funds_view(account: Purse) -> Json:
         "balance_usd": usd_text(account.credit.left),
         "held_usd": usd_text(account.held),
         "available_usd": usd_text(account.credit.room),
+        "expiring": [
+            {"amount_usd": usd_text(nanos), "expires_at": iso(lot.ends_ms)}
+            for lot, nanos in account.expiring(account.at_ms)
+        ],
     }
 
 
-def limits_view(purse: Purse) -> list[Json]:
-    return [_limit_view(purse, meter) for meter in purse.meters if meter.limit.kind != "credit"]
+def limits_view(purse: Purse, scope: Scope | None = None) -> list[Json]:
+    return [_limit_view(purse, meter, scope or purse.scope) for meter in purse.meters if meter.limit.kind != "credit"]
 
 
-def _limit_view(purse: Purse, meter: Meter) -> Json:
-    view: Json = {"scope": purse.scope, "kind": meter.limit.kind, "period": meter.limit.period}
+def _limit_view(purse: Purse, meter: Meter, scope: Scope) -> Json:
+    view: Json = {"scope": scope, "kind": meter.limit.kind, "period": meter.limit.period}
     if meter.is_money:
         amounts = {
             "limit": meter.amount,
             "spent": meter.amount - meter.left,
             "held": purse.held,
             "available": meter.room,
-        }
+        } | ({"boost": meter.shift} if meter.shift else {})
         view |= {f"{name}_usd": usd_text(nanos) for name, nanos in amounts.items()}
     else:
         view |= {"limit": meter.amount, "available": meter.room}

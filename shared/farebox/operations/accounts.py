@@ -12,16 +12,18 @@ from farebox.ledger.rules.events import AccountCreated, ResourceCreated
 from farebox.ledger.rules.purse import Purse
 from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.rules.terms import DEFAULT_RESOURCE, Terms
+from farebox.ledger.rules.zones import in_zone
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json, names_view
 from farebox.operations.checks import check_text
-from farebox.operations.terms import Amendment, amended, describe, has_same_terms, require_open
+from farebox.operations.terms import Amendment, amended, change_team, describe, has_same_terms, require_open
 
 
 async def create_account(store: Store, name: str, settings: Amendment | None = None, *, exist_ok: bool = False) -> Json:
     """With `exist_ok`, an account that is already there with these settings is no error."""
     check_text("an account's name", name)
     terms = amended(Terms(), settings or Amendment(), is_account=True, version=1, since_ms=1)
+    terms = in_zone(terms, terms.timezone)
     event = AccountCreated(**change_header(store, name, store.new_id(), 1), terms=terms)
     if not await has_events(store, name):
         purses = [Purse.unused(PurseId(name), terms, 1), Purse.unused(PurseId(name, DEFAULT_RESOURCE), Terms(), 1)]
@@ -50,8 +52,10 @@ async def create_resource(
             if exist_ok and has_same_terms(existing.terms, terms):
                 return
             raise Conflict(f"account {account!r} already has a resource {name!r}")
-        change.event = ResourceCreated(**change.header, resource=name, terms=terms)
-        change.new_items.append(Purse.unused(PurseId(account, name), terms, change.number).to_item())
+        purse = Purse.unused(PurseId(account, name), in_zone(terms, change.account.terms.timezone), change.number)
+        change.event = ResourceCreated(**change.header, resource=name, terms=purse.terms)
+        change.new_items.append(purse.to_item())
+        await change_team(store, change, purse, None, terms.parent)
 
     await commit(store, account, plan)
     return await show(store, account, name)

@@ -23,6 +23,7 @@ from farebox.ledger.views import Json
 Progress = Callable[[str, int, int], None]
 
 _LOGGED_EVENT = re.compile(rf'(\\*)"{UNRECORDED}\\*"+\s*:')
+_OWN_LINE = {"level", "message", "timestamp"}
 
 
 def _quiet(task: str, done: int, total: int) -> None:
@@ -97,6 +98,8 @@ def _events_in(text: str) -> list[Event]:
         value = values.pop()
         if isinstance(value, dict) and UNRECORDED in value:
             found.append(_checked(events.from_item(value[UNRECORDED])))
+        elif isinstance(value, dict) and value.keys() >= _OWN_LINE:
+            continue  # Its other fields may quote a caller.
         elif isinstance(value, dict | list):
             values += value.values() if isinstance(value, dict) else value
         elif isinstance(value, str) and _LOGGED_EVENT.search(value):

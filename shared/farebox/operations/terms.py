@@ -3,24 +3,31 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from difflib import get_close_matches
 from enum import Enum, auto
+from functools import cache
 from typing import Final, NamedTuple
+from zoneinfo import available_timezones
 
 from msgspec.structs import replace
 
 from farebox.errors import Conflict, Invalid
 from farebox.ledger.changes import Change, commit, read_purse
-from farebox.ledger.rules import events
-from farebox.ledger.rules.clock import Period
+from farebox.ledger.rules import events, layout
+from farebox.ledger.rules.clock import DAY_MS, Period, iso
+from farebox.ledger.rules.lots import MAX_LOTS, Lot, by_end
 from farebox.ledger.rules.purse import Purse
 from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.rules.purse_updates import add_terms
 from farebox.ledger.rules.terms import MAX_OPEN_HOLDS, Limit, LimitKind, Status, Terms
+from farebox.ledger.rules.zones import in_zone, is_out_of_zone
 from farebox.ledger.settlement import current
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json, funds_view, limits_view, names_view, plain
-from farebox.money import usd_text
-from farebox.operations.checks import check_markup, check_patterns, check_usd
+from farebox.money import to_usd, usd_text
+from farebox.operations.checks import check_markup, check_patterns, check_text, check_usd, quoted
+
+_FURTHEST_END_YEARS = 100
 
 # By the status that a change moves to, or None if it leaves the status alone.
 _ACCOUNT_EVENTS: dict[Status | None, type[events.TermsEvent]] = {
@@ -67,6 +74,8 @@ class Amendment:
     limit_changes: Sequence[LimitChange] = ()
     markup_percent: Decimal | Unchanged | None = UNCHANGED
     models: tuple[str, ...] | Unchanged | None = UNCHANGED
+    timezone: str | Unchanged | None = UNCHANGED
+    parent: str | Unchanged | None = UNCHANGED
 
 
 def check_amendment(amendment: Amendment, *, is_account: bool) -> None:
@@ -92,9 +101,39 @@ def amended(terms: Terms, amendment: Amendment, *, is_account: bool, version: in
         check_patterns(terms.models)
         if not is_account:
             raise Invalid("only an account or a key has a list of models")
+    if isinstance(amendment.timezone, str):
+        if not is_account:
+            raise Invalid("only an account has a time zone, which covers all of its resources")
+        terms = replace(terms, timezone=_zone_named(amendment.timezone))
+    if terms.parent is not None:
+        check_text("a team's name", terms.parent)
+        if is_account:
+            raise Invalid("only a resource can be in a team")
+    if not any(limit.kind == "budget" for limit in terms.limits):
+        terms = replace(terms, boosts=())
     if not 1 <= terms.max_open_holds <= MAX_OPEN_HOLDS:
         raise Invalid(f"the cap on open holds must be from 1 to {MAX_OPEN_HOLDS}")
     return terms
+
+
+@cache
+def _zones() -> dict[str, str]:
+    """By their names in lower case. `localtime` would be another zone on each machine."""
+    return {name.lower(): name for name in available_timezones() - {"localtime"}}
+
+
+def _zone_named(name: str) -> str | None:
+    if zone := _zones().get(name.lower()):
+        return None if zone == "UTC" else zone
+    by_city = {known.rpartition("/")[2]: zone for known, zone in sorted(_zones().items())}
+    city = name[:100].lower().replace(" ", "_").rpartition("/")[2]
+    example = next((by_city[each] for each in get_close_matches(city, by_city, 1)), "Europe/Berlin")
+    raise Invalid(f"there is no time zone {quoted(name)}: write one like {example}")
+
+
+def check_not_too_far(end_ms: int, now_ms: int) -> None:
+    if not 0 < end_ms < now_ms + _FURTHEST_END_YEARS * 365 * DAY_MS:
+        raise Invalid(f"the end must be within the next {_FURTHEST_END_YEARS} years")
 
 
 def _amended_limits(
@@ -141,15 +180,91 @@ async def amend(store: Store, account: str, resource: str | None, amendment: Ame
         terms = amended(
             purse.terms, amendment, is_account=purse.id.is_account, version=change.number, since_ms=since_ms
         )
-        if terms == purse.terms:
+        zone = (terms if purse.id.is_account else change.account.terms).timezone
+        terms = in_zone(terms, zone, purse, store.now_ms())
+        if terms != purse.terms:
+            _set_terms(change, purse, _terms_event(change, purse, terms))
+            await change_team(store, change, purse, purse.terms.parent, terms.parent)
+
+    await commit(store, account, plan)
+    if amendment.timezone is not UNCHANGED and resource is None:
+        await _move_resources_to_zone(store, account)
+    return await describe(store, await read_purse(store, account, resource))
+
+
+def _set_terms(change: Change, purse: Purse, event: events.TermsEvent) -> None:
+    require_open(purse)
+    change.event = event
+    add_terms(change.update(purse), purse, event.terms, change.number)
+    change.bump_epoch()
+
+
+async def change_team(store: Store, change: Change, member: Purse, old: str | None, new: str | None) -> None:
+    """Keep each team's count of members, by which teams stay one level deep."""
+    if new == old:
+        return
+    if new:
+        if new == member.id.resource:
+            raise Invalid(f"{member.id.label} cannot be its own team")
+        team = await read_purse(store, member.account, new)
+        require_open(team)
+        if team.terms.parent:
+            raise Conflict(f"{team.id.label} is in team {team.terms.parent!r}, so it cannot have members of its own")
+        if member.members:
+            raise Conflict(f"{member.id.label} has members of its own, so it cannot be in a team")
+        change.update(team).set("members", team.members + 1)
+    if old:
+        team = await read_purse(store, member.account, old)
+        change.update(team).set("members", team.members - 1)
+
+
+async def _move_resources_to_zone(store: Store, account: str) -> None:
+    """Each is a change of its own, so repeating the account's amendment finishes one that was cut short."""
+    zone = (await read_purse(store, account)).terms.timezone
+    async for item in store.state_items(layout.partition(account), layout.RESOURCE_PREFIX):
+        purse = Purse.from_item(item)
+        if purse.terms.status != "closed" and any(is_out_of_zone(limit, zone) for limit in purse.terms.limits):
+            await amend(store, account, purse.id.resource, Amendment())
+
+
+async def boost(store: Store, account: str, resource: str, nanos: int, until_ms: int) -> Json:
+    """Raises each of the resource's budgets until then. Boosts add up, but repeating one changes nothing."""
+    if nanos <= 0:
+        raise Invalid("a boost must be above zero")
+    check_usd("a boost", to_usd(nanos))
+    check_not_too_far(until_ms, store.now_ms())
+    new = Lot(to_usd(nanos), until_ms)
+
+    async def plan(change: Change) -> None:
+        purse = await read_purse(store, account, resource)
+        if new in purse.terms.boosts:
             return
-        require_open(purse)
-        change.event = _terms_event(change, purse, terms)
-        add_terms(change.update(purse), purse, terms, change.number)
-        change.bump_epoch()
+        if until_ms <= store.now_ms():
+            raise Invalid(f"the boost's end, {iso(until_ms)}, has already passed")
+        if not purse.money_meters:
+            raise Conflict(f"{purse.id.label} has no budget to raise")
+        running = _running_boosts(purse, store.now_ms())
+        if len(running) >= MAX_LOTS:
+            raise Conflict(f"{purse.id.label} has {MAX_LOTS} boosts, which is the most: wait for one to end")
+        terms = replace(purse.terms, boosts=by_end([*running, new]))
+        _set_terms(change, purse, events.ResourceBoosted(**change.header, resource=resource, terms=terms))
 
     await commit(store, account, plan)
     return await describe(store, await read_purse(store, account, resource))
+
+
+async def end_boosts(store: Store, account: str, resource: str) -> Json:
+    async def plan(change: Change) -> None:
+        purse = await read_purse(store, account, resource)
+        if _running_boosts(purse, store.now_ms()):
+            _set_terms(change, purse, _terms_event(change, purse, replace(purse.terms, boosts=())))
+
+    await commit(store, account, plan)
+    return await describe(store, await read_purse(store, account, resource))
+
+
+def _running_boosts(purse: Purse, now_ms: int) -> list[Lot]:
+    return [lot for lot in purse.terms.boosts if lot.ends_ms > now_ms]
 
 
 def _terms_event(change: Change, purse: Purse, terms: Terms) -> events.TermsEvent:
@@ -166,7 +281,8 @@ def require_open(purse: Purse) -> None:
 
 def has_same_terms(one: Terms, other: Terms) -> bool:
     def bare(terms: Terms) -> Terms:
-        return replace(terms, limits=tuple(Limit(limit.kind, limit.amount, limit.period) for limit in terms.limits))
+        limits = tuple(Limit(limit.kind, limit.amount, limit.period) for limit in terms.limits)
+        return replace(terms, limits=limits, boosts=())
 
     return bare(one) == bare(other)
 
@@ -178,6 +294,11 @@ async def describe(store: Store, purse: Purse) -> Json:
     if purse.id.is_account:
         view |= funds_view(purse) | {"low_balance_usd": plain(purse.terms.low_balance_usd)}
         view |= {"markup_percent": plain(purse.terms.markup_percent), "models": plain(purse.terms.models)}
+        view["timezone"] = purse.terms.timezone or "UTC"
+    else:
+        running = _running_boosts(purse, purse.at_ms)
+        view |= {"parent": purse.terms.parent, "members": purse.members}
+        view["boosts"] = [{"amount_usd": usd_text(lot.nanos), "until": iso(lot.ends_ms)} for lot in running]
     return view | {
         "status": purse.terms.status,
         "limits": limits_view(purse),

@@ -16,6 +16,7 @@ from farebox.money import to_nanos, usd_text
 
 BALANCE_LOW = "balance.low"
 BALANCE_EXHAUSTED = "balance.exhausted"
+CREDIT_EXPIRING = "credit.expiring"
 BUDGET_WARNING = "budget.warning"
 BUDGET_EXHAUSTED = "budget.exhausted"
 
@@ -33,6 +34,11 @@ class Crossing:
 
 def crossings(old: Purse, new: Purse, at_ms: int) -> Iterator[Crossing]:
     """Running out may be reported by several writes, each time with the same `line`."""
+    # Credit that has expired crosses its lines when it is written off, as no write marks its instant.
+    is_write_off = len(new.schedule.lots) < len(old.schedule.lots)
+    old, new = old if is_write_off else old.shifted(at_ms), new.shifted(at_ms)
+    if new.warning != old.warning:
+        yield from _of_warning(new, at_ms)
     hold = max((nanos for hold_id, nanos in old.holds.items() if hold_id not in new.holds), default=0)
     is_amended = new.version != old.version
     earlier = {meter.limit.name: meter for meter in old.meters}
@@ -51,6 +57,14 @@ def crossings(old: Purse, new: Purse, at_ms: int) -> Iterator[Crossing]:
             yield from _of_balance(old, new, has_run_out)
         else:
             yield from _of_budget(new, before, meter, has_run_out)
+
+
+def _of_warning(account: Purse, at_ms: int) -> Iterator[Crossing]:
+    for lot, nanos in account.expiring(at_ms):
+        if lot.reference == account.warning:
+            detail = {"reference": lot.reference, "amount_usd": usd_text(nanos), "expires_at": iso(lot.ends_ms)}
+            detail["balance_usd"] = usd_text(account.credit.left)
+            yield Crossing(CREDIT_EXPIRING, account, (lot.reference,), detail)
 
 
 def _of_balance(old: Purse, new: Purse, has_run_out: bool) -> Iterator[Crossing]:

@@ -14,11 +14,11 @@ from functools import lru_cache
 from typing import Any
 
 from farebox.dynamo.protocol import Item, from_wire
+from farebox.ledger.movements import movements
 from farebox.ledger.rules import layout
 from farebox.ledger.rules.clock import SECOND_MS, iso
 from farebox.ledger.rules.purse import Damaged, Purse
 from farebox.ledger.store import Store
-from farebox.operations.credit import movements
 from farebox.telemetry import log
 from farebox.workers.crossings import BALANCE_EXHAUSTED, BALANCE_LOW, Crossing, crossings
 

@@ -14,6 +14,7 @@ from farebox.ledger.settlement import ended, settle
 from farebox.ledger.store import Store
 from farebox.ledger.usage import rollups
 from farebox.telemetry import Metric, log, measured
+from farebox.workers.expiry import act_on_reminders
 
 
 @dataclass
@@ -32,6 +33,7 @@ async def sweep(store: Store) -> Sweep:
     result.other_keys = [key for key in keys if not layout.is_purse(key)]
     store.random.shuffle(keys)  # If a run is cut short, the next one starts elsewhere.
     await gather_bounded(_sweep_purse(store, key, result) for key in keys if layout.is_purse(key))
+    result.failures += await act_on_reminders(store)
     metrics = measured({Metric.EXPIRIES: result.expired, Metric.OPEN_HOLDS: result.open_holds}) if result.purses else {}
     log.info("swept", extra={"purses": result.purses, "failures": result.failures} | metrics)
     return result

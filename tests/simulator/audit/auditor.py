@@ -14,7 +14,8 @@ _STOPPING_MS = 30_000  # For a cancel to be seen, by a gateway whose reads may b
 
 
 class Auditor:
-    def __init__(self, now_ms, skew_ms, counts):
+    def __init__(self, now_ms, skew_ms, crowd_holds, counts):
+        self._crowd_holds = crowd_holds
         self.now_ms = now_ms
         self.counts = counts
         self.tick = 0  # Orders what happens within a millisecond.
@@ -61,11 +62,13 @@ class Auditor:
         self._requests.append(request)
         request.began_tick, request.began_ms = self.tick, request.process.now_ms()
         request.was_revoked = self._accounts[request.account].keys[request.key_id].is_revoked
+        request.changes_before = self._accounts[request.account].changes
 
     def looked(self, request):
         """The gateway has just learned something of the tables, and may refuse on the strength of it."""
         if not request.calls:
             request.grounds.update(self._accounts[request.account].grounds(request))
+            self._accounts[request.account].note_crowds(request, self._crowd_holds)
 
     def refused(self, request, code):
         self.counts[f"refusal.{code}"] += 1
@@ -74,8 +77,15 @@ class Auditor:
             return
         if code == "provider_timeout" and request.process.frozen_until:  # It woke with no time left.
             return
-        if not ((code == "ledger_unavailable" and request.is_disturbed) or code in account.grounds(request)):
+        # Requests in one process share their looks at a crowded purse, and so the faults that those meet.
+        shared_fault = account.has_had_crowds and request.process.met_fault_tick >= request.began_tick
+        if (code == "ledger_unavailable" and (request.is_disturbed or shared_fault)) or code in account.grounds(
+            request
+        ):
+            return
+        if code not in account.crowd_grounds(request):
             self.fail("no false refusal", f"{request.account} got {code}; true were only {sorted(request.grounds)}")
+        self.counts["refused_by_a_crowd"] += 1
 
     def reached_counter(self, request, model, *, has_counted):
         self.counts["shrunk.counted"] += has_counted
@@ -181,8 +191,8 @@ class Auditor:
         self._accounts[account].is_damaged = True
 
     def balance(self, account):
-        credit = self._accounts[account].books[None].gauges["credit"]
-        return credit.amount - credit.used[0]
+        book = self._accounts[account].books[None]
+        return book.balance + book.shift(book.gauges["credit"], self.now_ms())
 
     def is_open(self, hold_id):
         return any(hold_id in account.holds and not account.holds[hold_id].end for account in self._accounts.values())
@@ -204,6 +214,8 @@ class Auditor:
             for book in account.books.values():
                 if book.holds:
                     self.fail("every hold ends", f"{book.name} still holds {list(book.holds)}")
+                if book.credit.grants:
+                    self.fail("every grant is written off", f"{book.name} still has {list(book.credit.grants)}")
                 book.replay(account.holds)
             for hold in account.holds.values():
                 if None in hold.versions and not hold.end:
@@ -223,7 +235,7 @@ _FIGURES = ("requests", "charge_nanos", "input_tokens", "output_tokens")
 
 def _rows_of(hold):
     """A tagged charge is summed once without its tags, and once with them."""
-    names, tags = (*hold.charge.row, "sim", ""), hold.request.tags
+    names, tags = (*hold.charge.row, "sim", hold.charge.team or ""), hold.request.tags
     return [("account", *names, "*"), ("tags", *names, tags)] if tags else [("account", *names, "")]
 
 

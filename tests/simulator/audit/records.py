@@ -24,7 +24,7 @@ def moment_ms(item, name):
 class End:
     """An end event or a late settlement."""
 
-    __slots__ = ("at_ms", "cut", "is_charge", "nanos", "row", "tick", "type", "was_admitted")
+    __slots__ = ("at_ms", "cut", "is_charge", "nanos", "row", "stretch", "team", "tick", "type", "was_admitted")
 
     def __init__(self, item, tick):
         self.tick = tick
@@ -32,6 +32,9 @@ class End:
         self.at_ms = moment_ms(item, "at")
         self.nanos = nanos(item, "charge_usd")
         self.cut = text(item, "cut")
+        self.team = text(item, "team")
+        stamp = item.get("purses", {"M": {}})["M"].get("account")
+        self.stretch = number(stamp["M"], "stretch_ms") if stamp else 0
         self.is_charge = self.type.startswith("generation.")
         self.was_admitted = text(item, "reason") != "not_admitted"
         self.row = (item["at"]["S"][:10], *(text(item, name) for name in ("account", "resource", "key_id", "model")))
@@ -48,6 +51,10 @@ class Hold:
     end: End | None = None
     late: End | None = None
     is_refunded: bool = False
+    is_withdrawn: bool = False  # Its gateway took it back from a resource, with no event.
+    team: str | None = None  # Its resource's, when the account took it.
+    stretch: int = 0  # The earliest and the latest that its gateway's clock allows.
+    latest_stretch: int = 0
 
     @property
     def made_ms(self):

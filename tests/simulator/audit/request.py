@@ -32,6 +32,8 @@ class Request:
 
     began_tick: int = 0
     began_ms: int = 0  # By its gateway's clock.
+    changes_before: int = 0  # How many its account had had by then.
+    purses_seen: set = field(default_factory=set)  # Those that have been its own at some moment.
     was_revoked: bool = False
     met_fault: bool = False
     grounds: set = field(default_factory=set)  # The refusals that were true at some moment when it looked.

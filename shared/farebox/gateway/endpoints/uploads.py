@@ -39,9 +39,9 @@ async def create_upload(services: Services, exchange: Exchange) -> None:
     if (await current(services.store, caller.account)).credit.left <= 0:
         raise Refusal("insufficient_credit", "An upload needs credit, and the account has none. Add some first.")
     try:
-        await count_request(services.store, caller)
+        await count_request(services.store, caller, services.crowds)
     except Shortfall as shortfall:
-        raise refusal_for(services, exchange, shortfall, None) from None
+        raise refusal_for(services, exchange, caller, shortfall, None) from None
     except Stale:
         raise Busy("the account's terms have just changed") from None
     upload = await uploads.issue(services.store, caller.key.id, size)

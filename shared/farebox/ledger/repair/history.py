@@ -7,8 +7,9 @@ from typing import NamedTuple, assert_never
 
 from farebox.dynamo.protocol import Item
 from farebox.ledger.rules import events, layout
-from farebox.ledger.rules.clock import id_ms, window_start
+from farebox.ledger.rules.clock import id_ms
 from farebox.ledger.rules.events import Stamp
+from farebox.ledger.rules.lots import Schedule
 from farebox.ledger.rules.purse import Meter, Purse
 from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.rules.terms import DEFAULT_RESOURCE, Terms
@@ -44,6 +45,11 @@ class PurseHistory:
     debits: list[Debit] = field(default_factory=list)
     admissions: list[Admission] = field(default_factory=list)
     last_hold_number: int = 0
+    ever_members: set[PurseId] = field(default_factory=set)
+
+    def version_at(self, last_change: int) -> int:
+        """0 if the purse did not exist then."""
+        return max((number for number in self.terms if number <= last_change), default=0)
 
 
 @dataclass
@@ -54,7 +60,8 @@ class History:
     change_numbers: list[int] = field(default_factory=list)
     open_holds: dict[str, events.HoldPlaced] = field(default_factory=dict)  # Those with no end event, by id.
     usage: rows.Totals = field(default_factory=dict)
-    payments: list[events.CreditEvent] = field(default_factory=list)  # Grants and adjustments.
+    payments: list[events.CreditEvent] = field(default_factory=list)  # Grants, adjustments and expiries.
+    schedules: dict[int, Schedule] = field(default_factory=dict)  # By the number of the change that left each.
     refunds: dict[str, events.CreditRefunded] = field(default_factory=dict)  # By hold id.
     purses: dict[PurseId, PurseHistory] = field(default_factory=lambda: defaultdict(PurseHistory))
     # Each version of State's other items, by the number of the change that wrote it.
@@ -70,13 +77,17 @@ class History:
             self.change_numbers.append(event.number)
             for record in layout.records_of(event):
                 self.records[place_of(record)][event.number] = record
+        if isinstance(event, events.CreditEvent) and event.schedule is not None:
+            self.schedules[event.number] = event.schedule
         match event:
             case events.AccountCreated():
                 self.purses[event.purse_id].terms[event.number] = event.terms
                 self.purses[PurseId(event.account, DEFAULT_RESOURCE)].terms[event.number] = Terms()
             case events.TermsEvent():
                 self.purses[event.purse_id].terms[event.number] = event.terms
-            case events.CreditGranted() | events.CreditAdjusted():
+                if event.terms.parent:
+                    self.purses[PurseId(event.account, event.terms.parent)].ever_members.add(event.purse_id)
+            case events.CreditGranted() | events.CreditAdjusted() | events.CreditExpired():
                 self.payments.append(event)
             case events.CreditRefunded():
                 self._add_refund(event)
@@ -129,8 +140,8 @@ class History:
         """A later refund cannot be judged: its charge may have landed in a page that had been read already."""
         charged = {debit.hold_id: debit.nanos for debit in self.purses[PurseId(self.account)].debits}
         for hold_id, refund in self.refunds.items():
-            if refund.number <= last_change and refund.amount_nanos != charged.get(hold_id):
-                yield f"{refund.generation_id} is refunded {dollars(refund.amount_nanos)}, which is not its charge"
+            if refund.number <= last_change and refund.charge_nanos != charged.get(hold_id):
+                yield f"{refund.generation_id} is refunded {dollars(refund.charge_nanos)}, which is not its charge"
 
     def purse(
         self, purse_id: PurseId, last_change: int, is_applied: Callable[[Debit], bool], windows_ms: dict[str, int]
@@ -141,15 +152,15 @@ class History:
         limit's name, how far its meter has come.
         """
         past = self.purses[purse_id]
-        version = max((number for number in past.terms if number <= last_change), default=None)
-        if version is None:
+        if not (version := past.version_at(last_change)):
             return None
         purse = Purse.unused(purse_id, past.terms[version], version)
-        if purse_id.is_account:
-            purse.credit.left = sum(payment.amount_nanos for payment in self.payments if payment.number <= last_change)
+        purse.members = sum(self._parent(member, last_change) == purse_id.resource for member in past.ever_members)
         debits = [debit for debit in past.debits if debit.nanos and is_applied(debit)]
         refunded = {hold_id for hold_id, refund in self.refunds.items() if refund.number <= last_change}
         standing = [debit for debit in debits if debit.hold_id not in refunded]
+        if purse_id.is_account:
+            self._add_credit(purse, standing, last_change)
         purse.last_charge_ms = max((debit.at_ms for debit in debits), default=0)
         for meter in purse.money_meters:
             _move_window(meter, debits, windows_ms.get(meter.limit.name, 0))
@@ -158,6 +169,20 @@ class History:
         for meter in purse.request_meters:
             _count_requests(meter, past.admissions)
         return purse
+
+    def _parent(self, purse_id: PurseId, last_change: int) -> str | None:
+        past = self.purses[purse_id]
+        return past.terms.get(past.version_at(last_change), Terms()).parent
+
+    def _add_credit(self, account: Purse, standing: list[Debit], last_change: int) -> None:
+        account.credit.left = sum(payment.amount_nanos for payment in self.payments if payment.number <= last_change)
+        refunds = [refund for refund in self.refunds.values() if refund.number <= last_change]
+        account.credit.left -= sum(refund.charge_nanos - refund.amount_nanos for refund in refunds)
+        if latest := max((number for number in self.schedules if number <= last_change), default=0):
+            account.schedule, account.version = self.schedules[latest], max(account.version, latest)
+            for debit in standing:
+                if account.schedule.has_stretch(stretch_ms := debit.stamp.stretch_ms):
+                    account.spent[stretch_ms] = account.spent.get(stretch_ms, 0) + debit.nanos
 
     def record(self, place: Place, last_change: int) -> Item | None:
         """The item as it stood after change `last_change`."""
@@ -169,14 +194,14 @@ def _move_window(meter: Meter, debits: list[Debit], not_before_ms: int) -> None:
     """A charge rolls its meter, so the window is never behind one that has been applied."""
     times_ms = [debit.at_ms for debit in debits if debit.stamp.version >= meter.limit.since_version]
     if latest_ms := max([not_before_ms, *times_ms]):
-        meter.window_ms = window_start(meter.limit.period, latest_ms)
+        meter.window_ms = max(meter.window_ms, meter.limit.window_start(latest_ms))
 
 
 def _count_requests(meter: Meter, admissions: list[Admission]) -> None:
     """Put the meter in the window of its latest request."""
     times_ms = [began_ms for began_ms, stamp in admissions if stamp.version >= meter.limit.since_version]
     if times_ms:
-        meter.window_ms = window_start(meter.limit.period, max(times_ms))
+        meter.window_ms = max(meter.window_ms, meter.limit.window_start(max(times_ms)))
         meter.room -= len([began_ms for began_ms in times_ms if began_ms >= meter.window_ms])
 
 

@@ -107,6 +107,7 @@ async def restore(store: Store, stopped: Stopped, key_items: list[Item], usage_i
         purse = _rebuilt_purse(history, purse_id, last_change)
         purse.epoch = _LEAST_EPOCH + store.random.getrandbits(60)  # One that no gateway can have cached.
         items[place_of(purse.key)] = purse.to_item()
+        items |= {place_of(each): each for lot in purse.schedule.lots for each in layout.reminders_of(account, lot)}
 
     # With every marker in place first, no redelivery can add to a row that is being replaced.
     await store.write_state(rollups.marker(debit.hold_id) for debit in history.purses[PurseId(account)].debits)

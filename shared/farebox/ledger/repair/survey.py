@@ -40,7 +40,7 @@ async def survey(store: Store, only: str | None = None) -> Survey:
             usage[account_of(item)].append(place)
     accounts |= keys.keys()
     if only is None:
-        accounts |= {item["account"] async for item in store.scan(store.ledger, "account")}
+        accounts |= {item["account"] async for item in store.scan(store.ledger, "account")} - {layout.CATALOGS}
     elif only in accounts or await has_events(store, only):
         accounts = {only}
     else:

@@ -66,6 +66,8 @@ async def _compare_purse(store: Store, history: History, key: Item, item: Item |
         # Whatever was passed over as newer than the first read must be in a second one.
         if _is_behind(history, actual) and _is_behind(history, await store.purse_by_id(purse_id) or actual):
             differences.append("it is older than the Ledger")
+        if await _lacks_reminders(store, actual):
+            differences.append("it has expiring credit that the sweeper cannot find")
     except Unavailable as error:
         return [str(error)]
     return [f"{name}: {difference}" for difference in differences]
@@ -82,6 +84,10 @@ def _purse_differences(history: History, actual: Purse, horizon: int) -> Iterato
     if expected is None or (expected.terms, expected.version) != (actual.terms, actual.version):
         yield "its status or limits differ from its events"
         return
+    if expected.members != actual.members:
+        yield f"it counts {actual.members} members, but its events give {expected.members}"
+    if (expected.schedule, expected.spent) != (actual.schedule, {ms: n for ms, n in actual.spent.items() if n}):
+        yield "its expiring credit differs from its events"
     held = sum(actual.holds.values())
     if actual.held != held:
         yield f"held is {dollars(actual.held)}, but its holds add up to {dollars(held)}"
@@ -97,6 +103,14 @@ def _purse_differences(history: History, actual: Purse, horizon: int) -> Iterato
         stamp = placed.stamps.get(actual.id)
         if stamp and stamp.number <= actual.hold_count and actual.holds.get(hold_id) != placed.hold_nanos:
             yield f"the open hold of {placed.generation_id} is missing or altered"
+
+
+async def _lacks_reminders(store: Store, purse: Purse) -> bool:
+    wanted = {lot.reference: layout.reminders_of(purse.account, lot)[-1] for lot in purse.schedule.lots}
+    found = await store.get_many(store.state, [{"pk": each["pk"], "sk": each["sk"]} for each in wanted.values()])
+    missing = wanted.keys() - {reminder["reference"] for reminder in found}
+    # A reminder goes once its grant has been written off, which may have happened since the purse was read.
+    return bool(missing) and any(map((await store.purse_by_id(purse.id) or purse).schedule.lot, missing))
 
 
 def _is_behind(history: History, purse: Purse) -> bool:

@@ -5,8 +5,10 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from random import Random
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 Period = Literal["minute", "hour", "day", "week", "month"]
+CALENDAR_PERIODS = ("day", "week", "month")  # Those that begin at a zone's midnight.
 
 SECOND_MS = 1_000
 DAY_MS = 86_400_000
@@ -19,6 +21,8 @@ _FIRST_MONDAY_MS = 4 * DAY_MS
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _TIME_DIGITS = 11
+_QUARTER_HOUR_MS = 900_000  # Every zone is a whole number of these from UTC.
+_CLOCK_CHANGE_MS = 3 * 3_600_000  # No zone puts its clocks back by more.
 
 
 def system_ms() -> int:
@@ -38,17 +42,27 @@ def ms_of(moment: str | datetime) -> int:
     return ((datetime.fromisoformat(moment) if isinstance(moment, str) else moment) - _EPOCH) // _MILLISECOND
 
 
-def window_start(period: Period | None, ms: int) -> int:
-    """A lifetime is one window, which starts at 0."""
+def window_start(period: Period | None, ms: int, zone: str | None = None) -> int:
+    """A lifetime is one window, which starts at 0. With no zone, the calendar is UTC's."""
     if period is None:
         return 0
-    if period == "month":
-        return ms_of((_EPOCH + ms * _MILLISECOND).replace(day=1, hour=0, minute=0, second=0, microsecond=0))
+    if zone or period == "month":
+        return _first_midnight(period, ms // _QUARTER_HOUR_MS, zone)
     return ms - (ms - _FIRST_MONDAY_MS) % _LENGTHS_MS[period]
 
 
-def window_end(period: Period, start_ms: int) -> int:
-    return window_start(period, start_ms + _LENGTHS_MS.get(period, 32 * DAY_MS))
+@lru_cache(maxsize=256)
+def _first_midnight(period: Period, quarter_hours: int, zone: str | None) -> int:
+    local = (_EPOCH + quarter_hours * _QUARTER_HOUR_MS * _MILLISECOND).astimezone(ZoneInfo(zone) if zone else UTC)
+    days_in = {"day": 0, "week": local.weekday(), "month": local.day - 1}[period]
+    # A midnight that the clocks skip is the moment of the skip, and one that they repeat is the first.
+    return ms_of((local - timedelta(days=days_in)).replace(hour=0, minute=0, second=0, fold=0))
+
+
+def window_end(period: Period, ms: int, zone: str | None = None) -> int:
+    """Of the window that has this moment."""
+    longest_ms = _LENGTHS_MS.get(period, 32 * DAY_MS) + (_CLOCK_CHANGE_MS if zone else 0)
+    return window_start(period, window_start(period, ms, zone) + longest_ms, zone)
 
 
 def id_floor(ms: int) -> str:

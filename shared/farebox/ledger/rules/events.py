@@ -14,6 +14,7 @@ import msgspec
 from farebox.dynamo.protocol import Item
 from farebox.ledger.rules.clock import id_ms, iso, ms_of
 from farebox.ledger.rules.keys import Key
+from farebox.ledger.rules.lots import Payment, Schedule
 from farebox.ledger.rules.purse_id import PurseId, Scope
 from farebox.ledger.rules.terms import Terms
 from farebox.money import to_nanos
@@ -130,6 +131,10 @@ class ResourceClosed(ResourceEvent, frozen=True, tag="resource.closed"):
     pass
 
 
+class ResourceBoosted(ResourceEvent, frozen=True, tag="resource.boosted"):
+    pass
+
+
 class KeyEvent(OperatorEvent, frozen=True, kw_only=True):
     resource: str
     key_id: str
@@ -153,6 +158,7 @@ class CreditEvent(OperatorEvent, frozen=True, kw_only=True):
 
     amount_usd: Decimal
     reason: str | None = None
+    schedule: Schedule | None = None  # All of it after the change, if the account had or gained expiring credit.
 
     @property
     def amount_nanos(self) -> int:
@@ -161,10 +167,28 @@ class CreditEvent(OperatorEvent, frozen=True, kw_only=True):
 
 class CreditGranted(CreditEvent, frozen=True, kw_only=True, tag="credit.granted"):
     reference: str
+    expires_at: str | None = None
 
 
 class CreditAdjusted(CreditEvent, frozen=True, kw_only=True, tag="credit.adjusted"):
     reference: str
+    # If it undoes an expiring grant, or undoes that: the grant's reference, the amount that was asked for, and how
+    # much of `amount_usd` fell on lasting credit. What had expired is not taken again, and does not come back.
+    grant: str | None = None
+    asked_usd: Decimal | None = None
+    lasting_usd: Decimal | None = None
+
+    @property
+    def asked_nanos(self) -> int:
+        return to_nanos(self.asked_usd or self.amount_usd)
+
+
+class CreditExpired(CreditEvent, frozen=True, kw_only=True, tag="credit.expired"):
+    """Takes what was left of a grant, which may be nothing."""
+
+    reference: str
+    expires_at: str
+    payments: tuple[Payment, ...] = ()  # Of the stretches that it closes, for any later refund of their charges.
 
 
 class CreditRefunded(CreditEvent, frozen=True, kw_only=True, tag="credit.refunded"):
@@ -173,6 +197,12 @@ class CreditRefunded(CreditEvent, frozen=True, kw_only=True, tag="credit.refunde
     generation_id: str
     resource: str
     key_id: str
+    forfeited_usd: Decimal | None = None  # The rest of the charge, paid by credit that has since expired.
+    stretch_ms: int = 0  # The charge's, if that had been closed.
+
+    @property
+    def charge_nanos(self) -> int:
+        return self.amount_nanos + to_nanos(self.forfeited_usd or Decimal(0))
 
 
 class RebuildStarted(LedgerItem, frozen=True, tag="rebuild.started"):
@@ -187,6 +217,7 @@ class Stamp(msgspec.Struct, frozen=True, omit_defaults=True):
 
     version: int
     number: int = 0
+    stretch_ms: int = 0  # In an account that has expiring credit.
 
 
 class Attempt(msgspec.Struct, frozen=True):
@@ -215,8 +246,8 @@ class GenerationEvent(LedgerItem, frozen=True, kw_only=True):
     @property
     def stamps(self) -> dict[PurseId, Stamp]:
         """The purses that the hold is known to have been sent to."""
-        ids = {"account": PurseId(self.account), "resource": PurseId(self.account, self.resource)}
-        return {ids[scope]: stamp for scope, stamp in self.purses.items()}
+        names = {"account": None, "team": self.team, "resource": self.resource}
+        return {PurseId(self.account, names[scope]): stamp for scope, stamp in self.purses.items()}
 
     @property
     def purse_ids(self) -> list[PurseId]:
@@ -244,6 +275,7 @@ class Outcome(GenerationEvent, frozen=True, kw_only=True):
     attempts: tuple[Attempt, ...] = ()
     cut: str | None = None  # Why Farebox cut the call short, if it did.
     provider_request_id: str | None = None
+    catalog_version: str | None = None
 
 
 class HoldReleased(Outcome, frozen=True, tag="hold.released"):
@@ -294,9 +326,11 @@ Event = (
     | ResourceSuspended
     | ResourceResumed
     | ResourceClosed
+    | ResourceBoosted
     | CreditGranted
     | CreditAdjusted
     | CreditRefunded
+    | CreditExpired
     | KeyCreated
     | KeyUpdated
     | KeyRevoked

@@ -2,7 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-Scope = Literal["account", "resource"]
+# What a purse is to one request. A team is a resource, and is a "team" only to its members.
+Scope = Literal["account", "team", "resource"]
 
 
 class PurseId(NamedTuple):

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 
 from farebox.dynamo.expressions import Update
 from farebox.dynamo.protocol import Item
-from farebox.ledger.rules.clock import window_start
+from farebox.ledger.rules.epochs import require_spared
 from farebox.ledger.rules.events import Charge, End, GenerationSettledLate, HoldPlaced, to_item
+from farebox.ledger.rules.lots import Schedule
 from farebox.ledger.rules.purse import Meter, Purse
 from farebox.ledger.rules.terms import Terms
 
@@ -31,14 +32,14 @@ def purse_update(purse: Purse, announcement: HoldPlaced | None = None) -> Update
     return update
 
 
-def request_update(purse: Purse, now_ms: int, announcement: HoldPlaced | None = None) -> Update:
-    """Count one request against the purse's request rates."""
+def request_update(purse: Purse, marks: Sequence[str], now_ms: int, announcement: HoldPlaced | None = None) -> Update:
+    """Count one request against the purse's request rates. `marks` are those of its caller."""
     update = purse_update(purse, announcement)
     if purse.id.is_account:
-        update.require("epoch", "=", purse.epoch)
+        require_spared(update, marks, purse.epoch)
     for meter in purse.request_meters:
         room = f"room_{meter.limit.name}"
-        start_ms = window_start(meter.limit.period, now_ms)
+        start_ms = meter.limit.window_start(now_ms)
         if _is_new_window(meter, start_ms):
             _enter_window(update, meter, start_ms)
             update.set(room, meter.amount - 1)
@@ -49,49 +50,50 @@ def request_update(purse: Purse, now_ms: int, announcement: HoldPlaced | None = 
     return update
 
 
-def hold_update(purse: Purse, placed: HoldPlaced, now_ms: int, *, caught_up: bool) -> Update:
+def hold_update(purse: Purse, marks: Sequence[str], placed: HoldPlaced, now_ms: int, *, caught_up: bool) -> Update:
     """Count the request, and take its hold from the room of every money meter.
 
     An overdraft is only drawn on with every known charge applied: with no open hold, or once `caught_up`.
     """
     nanos = placed.hold_nanos
-    update = request_update(purse, now_ms, announcement=placed if purse.id.is_account else None)
+    update = request_update(purse, marks, now_ms, announcement=placed if purse.id.is_account else None)
     update.require("size(holds)", "<", purse.terms.max_open_holds)
     update.set(f"holds.{update.name(placed.id)}", nanos)
     update.increase("held", nanos)
     update.increase("hold_count", 1)
     update.set("sweep", "#".join(purse.key.values()))
     for meter in purse.money_meters:
-        start_ms = window_start(meter.limit.period, now_ms)
+        start_ms, shift = meter.limit.window_start(now_ms), purse.shift_of(meter, now_ms)
         if _is_new_window(meter, start_ms):
             _enter_window(update, meter, start_ms)
-            _hold_from_whole_amount(update, meter, nanos, purse.overdraft, caught_up)
+            _hold_from_whole_amount(update, meter, nanos, shift, purse.overdraft, caught_up)
         else:
             _stay_in_window(update, meter)
-            _hold_from_room(update, meter, nanos, purse.overdraft, caught_up)
+            _hold_from_room(update, meter, nanos, shift, purse.overdraft, caught_up)
     return update
 
 
-def _hold_from_room(update: Update, meter: Meter, nanos: int, overdraft: int, caught_up: bool) -> None:
+def _hold_from_room(update: Update, meter: Meter, nanos: int, shift: int, overdraft: int, caught_up: bool) -> None:
     room, left = f"room_{meter.limit.name}", f"left_{meter.limit.name}"
-    fits = f"{room} >= {update.value(nanos)}"
+    fits = f"{room} >= {update.value(nanos - shift)}"
     if overdraft:
-        zero = update.value(0)
-        fits_with_overdraft = f"{left} > {zero} AND {room} >= {update.value(nanos - overdraft)}"
+        fits_with_overdraft = f"{left} > {update.value(-shift)} AND {room} >= {update.value(nanos - shift - overdraft)}"
         if not caught_up:
-            fits_with_overdraft += f" AND held = {zero}"
+            fits_with_overdraft += f" AND held = {update.value(0)}"
         fits = f"({fits} OR {fits_with_overdraft})"
     update.conditions.append(fits)
     update.increase(room, -nanos)
 
 
-def _hold_from_whole_amount(update: Update, meter: Meter, nanos: int, overdraft: int, caught_up: bool) -> None:
+def _hold_from_whole_amount(
+    update: Update, meter: Meter, nanos: int, shift: int, overdraft: int, caught_up: bool
+) -> None:
     """A new window has no charges, so the hold fits if the other open holds fit beside it."""
     spare = meter.amount - nanos
-    spare_with_overdraft = spare + overdraft if meter.amount > 0 else spare
+    spare_with_overdraft = spare + shift + (overdraft if meter.amount + shift > 0 else 0)
     if not caught_up:  # Then the overdraft is for a purse that holds nothing else.
         spare_with_overdraft = min(spare_with_overdraft, 0)
-    update.require("held", "<=", max(spare, spare_with_overdraft))
+    update.require("held", "<=", max(spare + shift, spare_with_overdraft))
     update.set(f"left_{meter.limit.name}", meter.amount)
     update.sets.append(f"room_{meter.limit.name} = {update.value(spare)} - held")
 
@@ -109,6 +111,8 @@ def add_settlement(update: Update, purse: Purse, events: Sequence[End | Generati
     if after.last_charge_ms > purse.last_charge_ms:
         update.require("last_charge_ms", "<=", after.last_charge_ms)
         update.set("last_charge_ms", after.last_charge_ms)
+    for stretch_ms, nanos in after.spent.items():
+        _add_spent(update, stretch_ms, nanos - purse.spent.get(stretch_ms, 0))
     for old, new in zip(purse.meters, after.meters, strict=True):
         if not old.is_money and old == new:
             continue
@@ -130,11 +134,35 @@ def add_amount(update: Update, meter: Meter, nanos: int) -> None:
     update.increase(f"room_{meter.limit.name}", nanos)
 
 
-def add_refund(update: Update, purse: Purse, charge: Charge) -> None:
+def _add_spent(update: Update, stretch_ms: int, nanos: int) -> None:
+    if nanos:
+        path = f"spent.{update.name(str(stretch_ms))}"
+        update.sets.append(f"{path} = if_not_exists({path}, {update.value(0)}) + {update.value(nanos)}")
+
+
+def add_schedule(update: Update, purse: Purse, schedule: Schedule, version: int) -> None:
+    """The new version stops any hold that was worked out from the old schedule."""
+    update.set("schedule", to_item(schedule))
+    update.set("terms_version", version)
+    if not (purse.schedule.lots and schedule.lots):
+        update.set("spent", {})
+    else:
+        update.removes += [f"spent.{update.name(str(ms))}" for ms in _closed_stretches(purse.schedule, schedule)]
+
+
+def _closed_stretches(old: Schedule, new: Schedule) -> list[int]:
+    """Whether or not they had a sum when the purse was read."""
+    moments = {ms for lot in old.lots for ms in (lot.starts_ms, lot.ends_ms)}
+    return sorted(ms for ms in moments if old.has_stretch(ms) and not new.has_stretch(ms))
+
+
+def add_refund(update: Update, purse: Purse, charge: Charge, credit_nanos: int) -> None:
     """Undo a charge that the purse has taken. A meter that has moved on to another window gets nothing."""
     for meter in purse.meters_counting(charge):
         _stay_in_window(update, meter)
-        add_amount(update, meter, charge.charge_nanos)
+        add_amount(update, meter, credit_nanos if meter.limit.kind == "credit" else charge.charge_nanos)
+    if stretch_ms := purse.open_stretch_of(charge):
+        _add_spent(update, stretch_ms, -charge.charge_nanos)
 
 
 def add_terms(update: Update, purse: Purse, terms: Terms, version: int) -> None:
@@ -146,7 +174,16 @@ def add_terms(update: Update, purse: Purse, terms: Terms, version: int) -> None:
         old = old_meters.pop(meter.limit.name, None)
         if old is None:
             _add_meter(update, meter)
-        elif meter.is_money:
+            continue
+        if _is_new_window(old, meter.window_ms):  # Its zone changes in a window that it has not used yet.
+            _enter_window(update, old, meter.window_ms)
+            _fill(update, meter)
+            continue
+        if meter.limit.bridge_ms != old.limit.bridge_ms:
+            _stay_in_window(update, old)
+            if meter.limit.window_end(old.window_ms) < old.limit.window_end(old.window_ms):
+                update.require(f"room_{old.limit.name}", "=", old.amount)  # Only a window that is unused ends sooner.
+        if meter.is_money:
             add_amount(update, meter, meter.amount - old.amount)
         else:
             update.increase(f"room_{meter.limit.name}", meter.amount - old.amount)
@@ -155,16 +192,22 @@ def add_terms(update: Update, purse: Purse, terms: Terms, version: int) -> None:
 
 
 def _add_meter(update: Update, meter: Meter) -> None:
-    name = meter.limit.name
     if meter.is_money:
         # No charge that this limit would count may have been applied before it exists.
         update.require("last_charge_ms", "<", meter.limit.since_ms)
+    _fill(update, meter)
+    if meter.limit.period:
+        # Its first use rolls it, so an operator's clock cannot set it ahead.
+        update.set(f"window_{meter.limit.name}", 0)
+
+
+def _fill(update: Update, meter: Meter) -> None:
+    name = meter.limit.name
+    if meter.is_money:
         update.set(f"left_{name}", meter.amount)
         update.sets.append(f"room_{name} = {update.value(meter.amount)} - held")
     else:
         update.set(f"room_{name}", meter.amount)
-    if meter.limit.period:
-        update.set(f"window_{name}", 0)  # Its first use rolls it, so an operator's clock cannot set it ahead.
 
 
 def unmark_update(key: Item) -> Update:

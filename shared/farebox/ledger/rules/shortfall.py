@@ -22,6 +22,12 @@ class Shortfall(Exception):
     cause: Cause
     purse: Purse
     meter: Meter | None = None
+    is_recalled: bool = False  # From a look at a crowded purse, which also showed that the caller is up to date.
+
+    @property
+    def passes(self) -> bool:
+        """Whether it ends by itself, as running requests or windows do. These are the 429s."""
+        return self.cause not in (Cause.NO_CREDIT, Cause.NO_BUDGET)
 
     @property
     def reach(self) -> int:
@@ -44,7 +50,7 @@ def shortfall_of(purse: Purse, nanos: int | None, now_ms: int) -> Shortfall | No
                 found.append(Shortfall(Cause.REQUEST_RATE, purse, meter))
         elif nanos is not None and nanos > reach(purse, meter) - (meter.left - meter.room):
             found.append(Shortfall(_cause(meter, could_fit=nanos <= reach(purse, meter)), purse, meter))
-    if nanos is not None and len(purse.holds) >= purse.terms.max_open_holds:
+    if nanos is not None and purse.open_holds >= purse.terms.max_open_holds:
         found.append(Shortfall(Cause.OPEN_HOLDS, purse))
     return min(found, key=rank, default=None)
 
