@@ -197,9 +197,9 @@ MUTATIONS = {
     "late-in-two-writes": [
         (
             "ledger/changes.py",
-            "await store.transact(event=change.event, new=change.new_items, puts=records, updates=updates)",
+            "await store.transact(*written, new=change.new_items, puts=records, updates=updates)",
             "is_split = isinstance(change.event, events.Charge) and await store.append(change.event)\n"
-            "            await store.transact(event=None if is_split else change.event,"
+            "            await store.transact(*([] if is_split else written),"
             " new=change.new_items, puts=records, updates=updates)",
         ),
     ],

@@ -14,6 +14,7 @@ class Update:
         self.conditions: list[str] = []
         self._names: dict[str, str] = {}
         self._values: Item = {}
+        self._placeholders: dict[str, str] = {}  # Of the paths that `set` was given.
 
     def name(self, text: str) -> str:
         placeholder = f"#n{len(self._names)}"
@@ -26,7 +27,12 @@ class Update:
         return placeholder
 
     def set(self, path: str, value: Any) -> None:
-        self.sets.append(f"{path} = {self.value(value)}")
+        """A path that is set again takes the later value."""
+        if path in self._placeholders:
+            self._values[self._placeholders[path]] = value
+        else:
+            placeholder = self._placeholders[path] = self.value(value)
+            self.sets.append(f"{path} = {placeholder}")
 
     def increase(self, path: str, amount: int) -> None:
         if amount:

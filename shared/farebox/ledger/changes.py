@@ -35,6 +35,9 @@ class Change:
     new_items: list[Item] = field(default_factory=list)
     purse_updates: dict[PurseId, Update] = field(default_factory=dict)
     other_updates: list[Update] = field(default_factory=list)
+    earlier: list[events.Numbered] = field(default_factory=list)  # See `begin_another`.
+    known: dict[PurseId, Purse] = field(default_factory=dict)  # Those that this attempt has read.
+    marks: list[str] = field(default_factory=list)  # One for each step that the epoch takes.
 
     @property
     def number(self) -> int:
@@ -45,14 +48,29 @@ class Change:
         return ms_of(self.header["at"])
 
     async def purse(self, store: Store, purse_id: PurseId) -> Purse:
-        return self.account if purse_id.is_account else await read_purse(store, *purse_id)
+        if purse_id.is_account:
+            return self.account
+        if purse_id not in self.known:
+            self.known[purse_id] = await read_purse(store, *purse_id)
+        return self.known[purse_id]
+
+    def begin_another(self) -> None:
+        """Keep the event so far, if any, and go on to the next number in the same transaction, which takes 100 items.
+
+        Purses still read as they were before the transaction, so each one's terms may be set only once in it.
+        """
+        if self.event:
+            next_id = f"{int(self.event.id, 16) + 1:0{len(self.event.id)}x}"
+            self.header = {**self.header, "entry": f"{next_id}#{events.CHANGE_SLOT}", "number": self.number + 1}
+            self.earlier.append(self.event)
+            self.event = None
 
     def update(self, purse: Purse) -> Update:
         """The change's one update of this purse."""
         if purse.id not in self.purse_updates:
             update = self.purse_updates[purse.id] = purse_update(purse)
             update.require("last_change", "=", purse.last_change)
-            update.set("last_change", self.number)
+        self.purse_updates[purse.id].set("last_change", self.number)
         return self.purse_updates[purse.id]
 
     def bump_epoch(self) -> None:
@@ -62,7 +80,7 @@ class Change:
         else:
             assert isinstance(self.event, events.TermsEvent)
             mark = mark_of("purse", self.event.purse_id.resource)
-        add_epoch(self.update(self.account), self.account.epoch, self.account.touched, mark)
+        self.marks.append(mark)
 
     def move_credit(self, event: events.CreditEvent, schedule: Schedule) -> None:
         """Make `event` the change, with its effect on the balance and the `schedule` that it leaves."""
@@ -101,16 +119,17 @@ async def commit(store: Store, account: str, plan: Callable[[Change], Awaitable[
         await plan(change)
         if change.event is None:
             return False
-        change.update(purse)
+        written = [*change.earlier, change.event]
+        add_epoch(change.update(purse), purse.epoch, purse.touched, change.marks)
         try:
             # No refusal that was noted before this change is repeated after it.
             no_looks = layout.crowd_key(account) | {"last_change": change.number}
-            records = [*layout.records_of(change.event), no_looks]
+            records = [*(record for event in written for record in layout.records_of(event)), no_looks]
             updates = [*change.purse_updates.values(), *change.other_updates]
-            await store.transact(event=change.event, new=change.new_items, puts=records, updates=updates)
+            await store.transact(*written, new=change.new_items, puts=records, updates=updates)
             return True
         except (ConditionFailed, Busy):
-            if await store.event(account, change.event.entry):  # A resend fails where its first try landed.
+            if await store.event(account, written[0].entry):  # A resend fails where its first try landed.
                 return True
         await store.back_off(min(attempt, 5))
     raise Unavailable(f"account {account!r} is too busy for this change: try again")

@@ -107,14 +107,13 @@ class Store:
 
     async def transact(
         self,
-        *,
-        event: LedgerItem | None = None,
+        *events: LedgerItem,
         new: Iterable[Item] = (),
         puts: Iterable[Item] = (),
         updates: Iterable[Update] = (),
     ) -> None:
-        """All or nothing. The event and the `new` State items must be absent, which makes a resend safe."""
-        writes = [{"Put": self._put_event(event)}] if event else []
+        """All or nothing. The events and the `new` State items must be absent, which makes a resend safe."""
+        writes = [{"Put": self._put_event(event)} for event in events]
         writes += [{"Put": self._put_new(self.state, item, "pk")} for item in new]
         writes += [{"Put": {"TableName": self.state, "Item": to_wire(item)}} for item in puts]
         writes += [{"Update": update.request(self.state)} for update in updates]

@@ -28,7 +28,7 @@ async def create_account(store: Store, name: str, settings: Amendment | None = N
     if not await has_events(store, name):
         purses = [Purse.unused(PurseId(name), terms, 1), Purse.unused(PurseId(name, DEFAULT_RESOURCE), Terms(), 1)]
         try:
-            await store.transact(event=event, new=[purse.to_item() for purse in purses], puts=layout.records_of(event))
+            await store.transact(event, new=[purse.to_item() for purse in purses], puts=layout.records_of(event))
             return await describe(store, purses[0])
         except ConditionFailed:
             exist_ok = exist_ok or await store.event(name, event.entry) is not None
@@ -52,13 +52,18 @@ async def create_resource(
             if exist_ok and has_same_terms(existing.terms, terms):
                 return
             raise Conflict(f"account {account!r} already has a resource {name!r}")
-        purse = Purse.unused(PurseId(account, name), in_zone(terms, change.account.terms.timezone), change.number)
-        change.event = ResourceCreated(**change.header, resource=name, terms=purse.terms)
-        change.new_items.append(purse.to_item())
-        await change_team(store, change, purse, None, terms.parent)
+        await plan_resource(store, change, name, terms)
 
     await commit(store, account, plan)
     return await show(store, account, name)
+
+
+async def plan_resource(store: Store, change: Change, name: str, terms: Terms) -> None:
+    terms = in_zone(terms, change.account.terms.timezone)
+    purse = Purse.unused(PurseId(change.account.account, name), terms, change.number)
+    change.event = ResourceCreated(**change.header, resource=name, terms=terms)
+    change.new_items.append(purse.to_item())
+    await change_team(store, change, purse, None, terms.parent)
 
 
 async def show(store: Store, account: str, resource: str | None = None) -> Json:

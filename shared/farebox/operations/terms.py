@@ -99,8 +99,6 @@ def amended(terms: Terms, amendment: Amendment, *, is_account: bool, version: in
             raise Invalid("only an account has a markup, which covers all of its resources")
     if terms.models is not None:
         check_patterns(terms.models)
-        if not is_account:
-            raise Invalid("only an account or a key has a list of models")
     if isinstance(amendment.timezone, str):
         if not is_account:
             raise Invalid("only an account has a time zone, which covers all of its resources")
@@ -172,24 +170,22 @@ def _check_limit(limit: LimitChange, is_account: bool) -> None:
 
 async def amend(store: Store, account: str, resource: str | None, amendment: Amendment) -> Json:
     """Takes effect on the next request. Repeating it changes nothing."""
-
-    async def plan(change: Change) -> None:
-        purse = await change.purse(store, PurseId(account, resource))
-        # A new limit must begin after every charge so far, and under load more keep landing.
-        since_ms = max(store.now_ms(), purse.last_charge_ms + 1) + 25 * change.attempt**2
-        terms = amended(
-            purse.terms, amendment, is_account=purse.id.is_account, version=change.number, since_ms=since_ms
-        )
-        zone = (terms if purse.id.is_account else change.account.terms).timezone
-        terms = in_zone(terms, zone, purse, store.now_ms())
-        if terms != purse.terms:
-            _set_terms(change, purse, _terms_event(change, purse, terms))
-            await change_team(store, change, purse, purse.terms.parent, terms.parent)
-
-    await commit(store, account, plan)
+    await commit(store, account, lambda change: plan_amendment(store, change, resource, amendment))
     if amendment.timezone is not UNCHANGED and resource is None:
         await _move_resources_to_zone(store, account)
     return await describe(store, await read_purse(store, account, resource))
+
+
+async def plan_amendment(store: Store, change: Change, resource: str | None, amendment: Amendment) -> None:
+    purse = await change.purse(store, PurseId(change.account.account, resource))
+    # A new limit must begin after every charge so far, and under load more keep landing.
+    since_ms = max(store.now_ms(), purse.last_charge_ms + 1) + 25 * change.attempt**2
+    terms = amended(purse.terms, amendment, is_account=purse.id.is_account, version=change.number, since_ms=since_ms)
+    zone = (terms if purse.id.is_account else change.account.terms).timezone
+    terms = in_zone(terms, zone, purse, store.now_ms())
+    if terms != purse.terms:
+        _set_terms(change, purse, _terms_event(change, purse, terms))
+        await change_team(store, change, purse, purse.terms.parent, terms.parent)
 
 
 def _set_terms(change: Change, purse: Purse, event: events.TermsEvent) -> None:
@@ -206,16 +202,18 @@ async def change_team(store: Store, change: Change, member: Purse, old: str | No
     if new:
         if new == member.id.resource:
             raise Invalid(f"{member.id.label} cannot be its own team")
-        team = await read_purse(store, member.account, new)
+        team = await change.purse(store, PurseId(member.account, new))
         require_open(team)
         if team.terms.parent:
             raise Conflict(f"{team.id.label} is in team {team.terms.parent!r}, so it cannot have members of its own")
         if member.members:
             raise Conflict(f"{member.id.label} has members of its own, so it cannot be in a team")
-        change.update(team).set("members", team.members + 1)
+        team.members += 1
+        change.update(team).set("members", team.members)
     if old:
-        team = await read_purse(store, member.account, old)
-        change.update(team).set("members", team.members - 1)
+        team = await change.purse(store, PurseId(member.account, old))
+        team.members -= 1
+        change.update(team).set("members", team.members)
 
 
 async def _move_resources_to_zone(store: Store, account: str) -> None:

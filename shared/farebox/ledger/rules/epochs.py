@@ -4,7 +4,7 @@ An account's epoch counts the changes to its keys and terms. Its purse also has 
 latest of them touched, so that a caller who is a few changes behind, but was touched by none, still holds first time.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
@@ -38,12 +38,15 @@ class Touched(NamedTuple):
         return Touched(str(item["touched"]), int(item["touched_from"]), int(item["touched_to"]))
 
 
-def add_epoch(update: Update, epoch: int, touched: Touched, mark: str) -> None:
-    marks = ((touched.marks if touched.last == epoch else "") + mark)[-_MARKS_KEPT * _MARK_LENGTH :]
-    update.increase("epoch", 1)
+def add_epoch(update: Update, epoch: int, touched: Touched, new_marks: Sequence[str]) -> None:
+    """One step for each mark."""
+    if not new_marks:
+        return
+    marks = ((touched.marks if touched.last == epoch else "") + "".join(new_marks))[-_MARKS_KEPT * _MARK_LENGTH :]
+    update.increase("epoch", len(new_marks))
     update.set("touched", marks)
-    update.set("touched_from", epoch + 1 - len(marks) // _MARK_LENGTH)
-    update.set("touched_to", epoch + 1)
+    update.set("touched_from", epoch + len(new_marks) - len(marks) // _MARK_LENGTH)
+    update.set("touched_to", epoch + len(new_marks))
 
 
 def require_spared(update: Update, marks: Iterable[str], since: int) -> None:
