@@ -153,7 +153,9 @@ def _abandon(deployed, account):
     assert deployed.pump.sweep()["expired"] == 10
 
 
-def _expire_credit(deployed, account):
+def _expire_credit(deployed, _):
+    account = deployed.account()  # The other has a hold open, which a write-off would wait for.
+
     async def grant_an_hour_ago(store):
         earlier = replace(store, now_ms=lambda: system_ms() - _HOUR_MS)
         await grant(earlier, account.name, 1000, "ended", system_ms() - 1)

@@ -35,7 +35,7 @@ MUTATIONS = {
     "epoch-spares-the-touched": [(_EPOCHS, "{is_covered}{untouched})", "{is_covered})")],
     "epoch-spares-when-read": [(_EPOCHS, "any(mark in self.marks for mark in marks)", "False")],
     "epoch-spares-the-long-stale": [
-        (_EPOCHS, "epoch + 1 - len(marks) // _MARK_LENGTH", "0"),
+        (_EPOCHS, "epoch + len(new_marks) - len(marks) // _MARK_LENGTH", "0"),
         (_EPOCHS, "_MARKS_KEPT = 16", "_MARKS_KEPT = 1"),
     ],
     # A refusal is cheap, and leaves nothing behind.
@@ -92,7 +92,7 @@ MUTATIONS = {
         (_CALLERS, "for purse in self.all_purses))", "for purse in (self.resource, self.account)))")
     ],
     "team-within-a-team": [(_TERMS, "if member.members:", "if False:")],
-    "team-forgets-who-left": [(_TERMS, "team.members - 1", "team.members")],
+    "team-forgets-who-left": [(_TERMS, "team.members -= 1", "pass")],
     # Windows begin at the account's midnight, and a new zone refills none.
     "zone-ignored": [("ledger/rules/clock.py", "ZoneInfo(zone) if zone else UTC", "UTC")],
     "zone-not-inherited": [("operations/accounts.py", "change.account.terms.timezone)", "None)")],

@@ -94,6 +94,7 @@ def status_of(latest: GenerationEvent) -> str:
 def receipt_view(latest: GenerationEvent, refund: CreditRefunded | None = None) -> Json:
     """For callers: retail figures only, and nothing that the provider calls its own."""
     facts: Json = {name: getattr(latest, name) for name in ("generation_id", "request_id", "at", "model", "protocol")}
+    facts |= {"resource": latest.resource, "key_id": latest.key_id, "tags": latest.tags or None}
     facts["hold_usd"] = latest.hold_usd
     if isinstance(latest, Outcome):
         facts |= {"route": latest.route, "attempts": latest.attempts or None, "cut": latest.cut}

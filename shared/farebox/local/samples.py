@@ -7,8 +7,6 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-import tomlkit
-
 from farebox.catalog import Catalog, build_catalog
 from farebox.errors import Conflict
 from farebox.ledger.callers import Callers
@@ -20,6 +18,7 @@ from farebox.ledger.store import Store
 from farebox.local import demo
 from farebox.money import to_usd
 from farebox.operations.accounts import create_account
+from farebox.operations.catalog.toml_text import document_text
 from farebox.operations.credit import grant
 from farebox.operations.keys import create_key, update_key
 from farebox.pricing.bill import make_bill
@@ -65,7 +64,7 @@ def sam_environment(cloud_env: dict[str, str], demo_url: str) -> dict[str, Any]:
     """For `sam local invoke --env-vars`. Its container sees only the bundle, so the catalog goes in a variable."""
     variables = {name: value for name, value in cloud_env.items() if name.startswith("FAREBOX_")} | demo.KEY_ENV
     variables["AWS_ENDPOINT_URL"] = _from_docker(cloud_env["AWS_ENDPOINT_URL"])
-    variables["FAREBOX_CATALOG_TEXT"] = tomlkit.dumps(demo.with_demo_models({}, _from_docker(demo_url)))
+    variables["FAREBOX_CATALOG_TEXT"] = document_text(demo.with_demo_models({}, _from_docker(demo_url)))
     return {"Parameters": variables}
 
 

@@ -295,7 +295,7 @@ async def describe(store: Store, purse: Purse) -> Json:
         view["timezone"] = purse.terms.timezone or "UTC"
     else:
         running = _running_boosts(purse, purse.at_ms)
-        view |= {"parent": purse.terms.parent, "members": purse.members}
+        view |= {"parent": purse.terms.parent, "members": purse.members, "models": plain(purse.terms.models)}
         view["boosts"] = [{"amount_usd": usd_text(lot.nanos), "until": iso(lot.ends_ms)} for lot in running]
     return view | {
         "status": purse.terms.status,
