@@ -47,7 +47,7 @@ MUTATIONS = {
         (_CROWDS, "_NOTE_LIFE_MS = 1_000", "_NOTE_LIFE_MS = 10**6"),
         (_CROWDS, "_RENEW_AFTER_MS = 700", "_RENEW_AFTER_MS = 10**6"),
     ],
-    "crowd-note-outlives-a-change": [(_CHANGES, "(change.event), no_looks]", "(change.event)]")],
+    "crowd-note-outlives-a-change": [(_CHANGES, "(event)), no_looks]", "(event))]")],
     "crowd-look-without-catching-up": [(_CROWDS, "await settle(store, purse, await ended(store, purse))", "purse")],
     "crowd-query-skips-ends": [("ledger/settlement.py", 'if unseen.pop() == item["entry"]:', "if not unseen.pop():")],
     # Expiring credit stops at its instant, pays for what it admitted, and takes no more than is left of it.
