@@ -25,11 +25,20 @@ class Page(BaseModel, Generic[_Item]):
     next_cursor: str | None = Field(description="Null on the last page.")
 
 
+def _left_out_if_empty(description: str) -> Any:
+    return Field(None, exclude_if=lambda value: not value, description=description)
+
+
+class Advised(BaseModel):
+    warnings: list[str] | None = _left_out_if_empty("There only if the change, though made, may not do what was meant.")
+
+
 class MoneyLimitState(BaseModel):
     scope: Scope
     kind: Literal["budget", "spend_cap"]
     period: Period | None
     limit_usd: str
+    boost_usd: str | None = _left_out_if_empty("The part of the limit that is boosts, if any are running.")
     spent_usd: str
     held_usd: str
     available_usd: str
@@ -45,11 +54,22 @@ class RateLimitState(BaseModel):
     resets_at: str | None
 
 
+class ExpiringCredit(BaseModel):
+    amount_usd: str = Field(description="What is left of the grant.")
+    expires_at: str
+
+
+class Boost(BaseModel):
+    amount_usd: str
+    until: str
+
+
 class Balance(BaseModel):
     account: str
-    balance_usd: str = Field(description="Grants, adjustments and refunds, less charges.")
+    balance_usd: str = Field(description="Grants, adjustments and refunds, less charges and expiries.")
     held_usd: str
     available_usd: str
+    expiring: list[ExpiringCredit] | None = _left_out_if_empty("The parts of the balance that expire, soonest first.")
 
 
 class Terms(BaseModel):
@@ -59,20 +79,14 @@ class Terms(BaseModel):
     fit_output: bool
     open_holds: int
     max_open_holds: int
+    models: list[str] | None = None
 
 
 class Account(Terms, Balance):
+    expiring: list[ExpiringCredit]
     low_balance_usd: str | None
     markup_percent: str | None
-    models: list[str] | None
-
-
-class Advised(BaseModel):
-    warnings: list[str] = Field(
-        default_factory=list,
-        exclude_if=lambda warnings: not warnings,
-        description="There only if the change, though made, may not do what was meant.",
-    )
+    timezone: str
 
 
 class AdvisedAccount(Account, Advised):
@@ -82,6 +96,13 @@ class AdvisedAccount(Account, Advised):
 class Resource(Terms):
     account: str
     resource: str
+    parent: str | None
+    members: int
+    boosts: list[Boost]
+
+
+class AdvisedResource(Resource, Advised):
+    pass
 
 
 class UnavailableAccount(BaseModel):
