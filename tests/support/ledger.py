@@ -44,7 +44,8 @@ class TableProxy(closing):
     async def _answer(self, request):
         body = await request.read()
         operation = request.headers["x-amz-target"].partition(".")[2]
-        self.calls.append((operation, body))
+        if b" catalogs" not in body:  # Gateways poll for those by the clock.
+            self.calls.append((operation, body))
         fault = self.fault(operation, body)
         status, content = 500, b'{"__type":"InternalServerError"}'
         if fault in (None, "lose"):
