@@ -18,6 +18,7 @@ from farebox.gateway.host import Host
 from farebox.gateway.http.server import Server
 from farebox.listening import LOOPBACK, listen
 from farebox.local import demo, demo_account, samples
+from farebox.local.admin import serving_admin
 from farebox.local.cloud import Cloud
 from farebox.local.environment import leave_real_aws
 from farebox.local.files import packaged_file
@@ -63,6 +64,7 @@ def run(
         if asyncio.run(samples.prepare_account(served, provider.url)):
             stack.enter_context(folder.advertising(samples.sam_environment(cloud.env, provider.url), "sam-env.json"))
         key = asyncio.run(demo_account.open_demo_account(folder))
+        env |= stack.enter_context(serving_admin(folder))
         started = {"base_url": f"http://{LOOPBACK}:{port}/v1", "account": demo_account.NAME, "api_key": key, "env": env}
         stack.enter_context(folder.advertising(started))
 
@@ -84,6 +86,8 @@ def _start_up_lines(started: dict[str, Any], console_link: str, catalog: Path, s
         "API key": started["api_key"],
         "Account": started["account"],
         "Console": console_link,
+        "Admin URL": started["env"]["FAREBOX_ADMIN_URL"],
+        "Admin token": started["env"]["FAREBOX_ADMIN_TOKEN"],
         "Catalog": f"{catalog}, with {demo.CHAT_MODEL} and {demo.EMBEDDING_MODEL}",
         "State": state,
     }
@@ -91,7 +95,7 @@ def _start_up_lines(started: dict[str, Any], console_link: str, catalog: Path, s
     authorization = f"-H 'Authorization: Bearer {started['api_key']}'"
     return [
         "Farebox is running. Ctrl-C stops it.\n",
-        *(f"  {name:<9} {value}" for name, value in facts.items()),
+        *(f"  {name:<11} {value}" for name, value in facts.items()),
         "\nStream a reply:\n",
         f"  curl -sN {started['base_url']}/chat/completions {authorization} "
         f"-H 'Content-Type: application/json' -d '{json.dumps(body)}'",

@@ -1,4 +1,4 @@
-"""A small HTTP server on a free loopback port, in a thread of its own."""
+"""A small HTTP server on loopback, by default at a free port, in a thread of its own."""
 
 import asyncio
 import socket
@@ -17,9 +17,10 @@ _MAX_BODY_BYTES = 256 * 1024 * 1024
 class LoopbackServer:
     """Gives every request to `handler`, body undecoded. It is listening at `url` once constructed."""
 
-    def __init__(self, handler: Handler) -> None:
-        listener = socket.create_server(("127.0.0.1", 0), backlog=BACKLOG)
-        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    def __init__(self, handler: Handler, port: int = 0) -> None:
+        listener = socket.create_server(("127.0.0.1", port), backlog=BACKLOG)
+        self.port: int = listener.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
         self._loop = asyncio.new_event_loop()
         self._closing = asyncio.Event()
         self._thread = threading.Thread(target=self._run, args=(handler, listener), daemon=True)

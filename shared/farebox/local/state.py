@@ -5,10 +5,17 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from farebox.errors import Invalid
 from farebox.operations.catalog.toml_text import document_text
+
+
+class _Admin(msgspec.Struct):
+    token: Annotated[str, msgspec.Meta(pattern=r"^[!-~]{16,}\Z")]
+    port: Annotated[int, msgspec.Meta(ge=0, le=65535)]
 
 
 class StateFolder:
@@ -28,6 +35,20 @@ class StateFolder:
 
     def write_key(self, secret: str) -> None:
         self._write("demo.key", secret)
+
+    def read_admin(self) -> tuple[str, int] | None:
+        """The admin API's token and port at the last start."""
+        path = self._path / "admin.json"
+        try:
+            kept = msgspec.json.decode(path.read_bytes(), type=_Admin)
+        except FileNotFoundError:
+            return None
+        except msgspec.DecodeError as error:
+            raise Invalid(f"{path}: {error}; delete the file to get a new admin token") from None
+        return kept.token, kept.port
+
+    def write_admin(self, token: str, port: int) -> None:
+        self._write("admin.json", json.dumps({"token": token, "port": port}) + "\n")
 
     def write_catalog(self, entries: dict[str, Any]) -> Path:
         """The catalog as served, demo models included, for other processes."""
