@@ -189,5 +189,5 @@ def test_the_openapi_document_needs_no_key_and_names_real_endpoints(gateway):
     paths = gateway.call("/openapi.json").json["paths"]
     assert set(PATHS.values()) < paths.keys()
     for path, operations in paths.items():
-        (method,) = operations
-        assert gateway.call(path.replace("{id}", "x"), method=method.upper()).status == 401
+        for method in operations:
+            assert gateway.call(path.replace("{id}", "x"), method=method.upper()).status == 401

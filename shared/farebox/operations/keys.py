@@ -49,7 +49,7 @@ async def create_key(
                 raise Conflict("this key was already issued to another account or resource")
             key = found[1]
             return
-        _require_future(store, expires_ms)
+        require_future(store, expires_ms)
         require_open(change.account)
         require_open(await read_purse(store, account, resource))
         change.event = KeyCreated(**change.header, resource=resource, key_id=key.id, key=key)
@@ -188,13 +188,7 @@ async def _under_makers(store: Store, found: list[Key]) -> list[Key]:
     return [key.under(makers.get(key.made_by)) if key.made_by else key for key in found]
 
 
-def check_settings(store: Store, name: str | None, models: Sequence[str] | None, expires_ms: int | None) -> None:
-    """What `create_key` would refuse in them."""
-    _with(Key("", "", "", ""), name=name, models=models, expires_ms=expires_ms)
-    _require_future(store, expires_ms)
-
-
-def _require_future(store: Store, expires_ms: int | None) -> None:
+def require_future(store: Store, expires_ms: int | None) -> None:
     if expires_ms is not None and expires_ms <= store.now_ms():
         raise Invalid(f"the expiry {iso(expires_ms)} has already passed")
 

@@ -1,10 +1,12 @@
 """What a customer does with a managing key. Nothing here changes a resource that exists, or reaches another account."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from farebox.errors import Conflict, FareboxError, NotFound
+from farebox.errors import Conflict, FareboxError, Invalid, NotFound
 from farebox.ledger.callers import Caller, read_key
+from farebox.ledger.changes import read_purse
 from farebox.ledger.rules.clock import ms_of
 from farebox.ledger.rules.keys import Key, hash_of, id_of, new_secret
 from farebox.ledger.rules.purse import Purse
@@ -15,13 +17,25 @@ from farebox.operations import accounts, keys
 from farebox.operations.checks import check_text
 from farebox.operations.terms import Amendment, check_amendment
 
+LIMIT_FIELDS: dict[LimitKind, str] = {"budget": "budgets", "requests": "rate_limits"}
 
-class Forbidden(FareboxError):
-    """It would get round something that the operator has set."""
 
-    def __init__(self, field: str, message: str) -> None:
+class Rejected(FareboxError):
+    def __init__(self, field: str | None, message: str) -> None:
         super().__init__(message)
         self.field = field
+
+
+class Forbidden(Rejected):
+    """It would get round something that the operator has set."""
+
+
+@contextmanager
+def checking(field: str) -> Iterator[None]:
+    try:
+        yield
+    except Invalid as error:
+        raise Rejected(field, str(error)) from None
 
 
 @dataclass(frozen=True)
@@ -29,7 +43,7 @@ class Order:
     name: str | None
     resource: str | None
     limits: Mapping[LimitKind, Sequence[Limit]]  # Only the kinds that were given.
-    models: Sequence[str] | None
+    models: Sequence[str] | None  # Already checked against the catalog.
     expires_ms: int | None
 
 
@@ -39,12 +53,10 @@ async def issue(store: Store, manager: Caller, order: Order) -> Json:
     models = maker.models if order.models is None else order.models
     expires_ms = _expiry_within(maker, order.expires_ms)
     # All is checked first, so that a refusal leaves no resource behind.
-    keys.check_settings(store, order.name, models, expires_ms)
-    check_amendment(Amendment(order.limits), is_account=False)
+    _check(store, order)
     resource = order.resource
     if resource is None:
         resource = id_of(hash_of(secret)) if any(order.limits.values()) else maker.resource
-    check_text("a resource's name", resource)
 
     if existing := await store.purse(manager.account_name, resource):
         await _require_usable(store, manager, existing)
@@ -61,7 +73,20 @@ async def revoke(store: Store, manager: Caller, key_id: str) -> Json:
     found = await read_key(store, key_id)
     if found is None or found[0] != manager.account_name:
         raise NotFound("this account has no key with that id")
+    _require_in_reach(manager, await read_purse(store, manager.account_name, found[1].resource), None)
     return await keys.revoke_key(store, key_id)
+
+
+def _check(store: Store, order: Order) -> None:
+    for field, text in (("name", order.name), ("resource", order.resource)):
+        with checking(field):
+            if text is not None:
+                check_text(f"`{field}`", text)
+    for kind, limits in order.limits.items():
+        with checking(LIMIT_FIELDS[kind]):
+            check_amendment(Amendment({kind: limits}), is_account=False)
+    with checking("expires_at"):
+        keys.require_future(store, order.expires_ms)
 
 
 def _expiry_within(maker: Key, expires_ms: int | None) -> int | None:
@@ -73,16 +98,25 @@ def _expiry_within(maker: Key, expires_ms: int | None) -> int | None:
 
 
 def _settings(manager: Caller, order: Order) -> Amendment:
-    if manager.resource.terms.restricts:
-        raise Forbidden("resource", "the managing key's resource has limits, and a new one would be outside them")
-    return Amendment(order.limits)
+    """As a member of the managing key's resource, it is under whatever the operator sets there, now or later."""
+    if manager.team:
+        raise Forbidden("resource", "the managing key's resource is in a team, so it can have no resources under it")
+    return Amendment(order.limits, parent=manager.key.resource)
+
+
+def _require_in_reach(manager: Caller, resource: Purse, field: str | None) -> None:
+    own = manager.resource.terms
+    is_confined = own.restricts or own.models is not None or manager.team
+    if is_confined and manager.key.resource not in (resource.id.resource, resource.terms.parent):
+        raise Forbidden(field, f"{resource.id.label} is outside the limits of the managing key's own")
 
 
 async def _require_usable(store: Store, manager: Caller, resource: Purse) -> None:
-    if resource.terms.status != "active":
-        raise Forbidden("resource", f"{resource.id.label} is {resource.terms.status}: ask the operator about it")
-    if manager.resource.terms.restricts and resource.id != manager.resource.id:
-        raise Forbidden("resource", f"{resource.id.label} is outside the limits of the managing key's own")
+    _require_in_reach(manager, resource, "resource")
+    team_name = resource.terms.parent
+    for purse in (resource, await store.purse(resource.account, team_name) if team_name else None):
+        if purse and purse.terms.status != "active":
+            raise Forbidden("resource", f"{purse.id.label} is {purse.terms.status}: ask the operator about it")
 
 
 def _require_same_limits(resource: Purse, order: Order) -> None:

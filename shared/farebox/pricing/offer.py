@@ -17,7 +17,7 @@ class Offer:
     markup_percent: Decimal | None = None  # The account's, which replaces the catalog's.
     account_models: Patterns = None
     key_models: Patterns = None
-    maker_models: Patterns = None  # Of the managing key that issued this one.
+    other_models: tuple[Patterns, ...] = ()  # Of the key's resource, team and maker. Each narrows as the key's do.
 
     def members(self, name: str) -> list[Model]:
         """What a model's id, a profile or an alias leads to, at this account's prices."""
@@ -26,7 +26,7 @@ class Offer:
             [self.catalog.models[target]] if target in self.catalog.models else self.catalog.profiles.get(target, ())
         )
         members = [model for model in listed if self._exists(model)]
-        for patterns in (self.account_models, self.maker_models, self.key_models):
+        for patterns in (self.account_models, self.key_models, *self.other_models):
             if patterns is not None:
                 # A list filters a profile's members. One that names only the profile or alias allows them all.
                 is_named = _matches(patterns, name) or _matches(patterns, target)

@@ -9,8 +9,9 @@ from farebox.ledger.rules import layout
 from farebox.ledger.rules.clock import iso
 from farebox.ledger.rules.events import to_item
 from farebox.ledger.rules.keys import Key
+from farebox.ledger.rules.shortfall import Shortfall
 from farebox.ledger.rules.terms import Limit
-from farebox.operations import accounts, repair
+from farebox.operations import accounts, keys, repair
 from farebox.operations.terms import Amendment, amend
 from tests.support.requests import error_of
 
@@ -91,7 +92,9 @@ def test_other_keys_get_403(books, counted, manager):
     ids=str,
 )
 def test_bad_settings_get_400_and_leave_nothing(books, counted, manager, body):
-    assert counted.call(KEYS, {"resource": "new"} | body, key=manager).status == 400
+    (field,) = body
+    param = field if field in endpoint.NewKey.__struct_fields__ else None
+    assert error_of(counted.call(KEYS, {"resource": "new"} | body, key=manager)) == (400, None, param)
     assert (list(resources(books)), len(listed(counted, manager))) == (["default"], 2)
 
 
@@ -136,11 +139,59 @@ def test_a_resource_that_is_stopped_stays_stopped(books, counted, manager, statu
     assert resources(books)["app"]["status"] == status
 
 
-def test_a_limited_managing_key_cannot_issue_keys_outside_its_limits(books, counted, new_manager):
+@pytest.mark.parametrize("limits", [FIVE_A_DAY, Amendment(max_open_holds=2), Amendment(models=("fake/small",))])
+def test_a_limited_managing_key_cannot_issue_or_revoke_keys_outside_its_limits(books, counted, new_manager, limits):
     manager = new_manager(resource="app")["key"]
-    books.run(amend, "acme", "app", FIVE_A_DAY)
+    books.run(amend, "acme", "app", limits)
     assert error_of(counted.call(KEYS, {"resource": "default"}, key=manager)) == (403, "permission_denied", "resource")
-    assert counted.call(KEYS, {}, key=manager).json["resource"] == "app"
+    inside = counted.call(KEYS, {"resource": "member"}, key=manager).json
+    assert resources(books)["member"]["parent"] == "app"
+    revoked = [counted.call(f"{KEYS}/{key['id']}", key=manager, method="DELETE") for key in (inside, new_manager())]
+    assert [each.status for each in revoked] == [200, 403]
+
+
+def test_what_the_operator_does_to_a_managing_key_reaches_the_keys_that_it_made(books, counted, new_manager):
+    maker = new_manager()
+    made = counted.call(KEYS, {}, key=maker["key"]).json
+    assert "fake/triple" in model_ids(counted, made["key"])
+    books.run(keys.update_key, maker["id"], models=["fake/rich"])
+    assert model_ids(counted, made["key"]) == {"fake/rich"}
+    books.run(keys.revoke_key, maker["id"])
+    assert counted.call("/v1/credits", key=made["key"]).status == 401
+    assert books.run(keys.show_key, made["id"])["status"] == "revoked"
+    assert listed(counted, new_manager()["key"])[made["id"]] == "revoked"
+
+
+def test_what_the_operator_sets_on_its_resource_later_binds_the_resources_that_it_made(books, counted, manager):
+    made = counted.call(KEYS, {"budgets": [{"limit_usd": "1000"}], "models": ["fake/*"]}, key=manager).json["key"]
+    books.run(amend, "acme", "default", Amendment({"budget": [Limit("budget", Decimal("0.015"))]}, models=("*/rich",)))
+    assert model_ids(counted, made) == {"fake/rich"}
+    books.hold(made)
+    funds = counted.call("/v1/credits", key=made).json
+    assert (funds["scope"], funds["available_usd"]) == ("team", "0.005")
+    assert [limit["scope"] for limit in funds["limits"]] == ["resource", "team"]
+    with pytest.raises(Shortfall):
+        books.hold(counted.call(KEYS, {"resource": "another"}, key=manager).json["key"])
+    books.run(amend, "acme", "default", Amendment(status="suspended"))
+    assert counted.call("/v1/credits", key=made).status == 403
+
+
+def test_a_managing_key_in_a_team_keeps_to_its_own_resource(books, counted, new_manager):
+    manager = new_manager(resource="ann")["key"]
+    books.open("acme", "team")
+    books.run(amend, "acme", "ann", Amendment(parent="team"))
+    assert [counted.call(KEYS, {"resource": name}, key=manager).status for name in ("ann", "team", "new")] == [
+        201,
+        403,
+        403,
+    ]
+
+
+def test_a_member_of_a_suspended_team_gets_no_key(books, counted, manager):
+    books.open("acme", "team")
+    books.run(accounts.create_resource, "acme", "ann", Amendment(parent="team"))
+    books.run(amend, "acme", "team", Amendment(status="suspended"))
+    assert counted.call(KEYS, {"resource": "ann"}, key=manager).status == 403
 
 
 def test_two_calls_may_make_one_resource_at_once(books, counted, manager):

@@ -1,6 +1,5 @@
 """Tags and customers' keys through a real gateway, from the SDK and from a page."""
 
-import asyncio
 import json
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -10,9 +9,7 @@ import openai
 import pytest
 from aiohttp import web
 
-from farebox.ledger.connect import open_store
 from farebox.local.loopback import LoopbackServer
-from farebox.operations.keys import create_key
 from tests.support.catalog import STANDARD_CHARGE_USD, standard_catalog
 from tests.support.console import chromium
 from tests.support.provider import Gate, Reply
@@ -33,11 +30,7 @@ async function ask(url, key, body) {
 
 @pytest.fixture
 def manager(account):
-    async def create():
-        async with open_store() as store:
-            return (await create_key(store, account.name, manage=True))["key"]
-
-    return asyncio.run(create())
+    return account.run("key", "create", "--manage")["key"]
 
 
 def test_tags_reach_the_events_and_the_usage_but_not_the_provider(gateway, provider, account):

@@ -7,8 +7,10 @@ import pytest
 
 from farebox.gateway.endpoints import generations, reading
 from farebox.ledger.refunds import refund_charge
+from farebox.ledger.rules.clock import iso
 from farebox.ledger.rules.terms import Limit
 from farebox.ledger.usage import rows
+from farebox.operations import credit
 from farebox.operations.terms import Amendment, amend
 from tests.gateway.endpoints.test_usage_rows import daily, open_two_years_ago, put
 from tests.support.requests import error_of
@@ -71,6 +73,27 @@ def test_a_spent_budget_gets_no_upload(books, counted, monkeypatch):
     key = books.open("acme", "app")
     limit(books, "app", "budget", 0)
     assert error_of(counted.call("/v1/uploads", {"bytes": 9}, key=key)) == (402, "budget_exceeded", None)
+
+
+def test_credits_and_usage_take_a_few_calls_at_500_holds_on_an_old_account(books, counted):
+    key = open_two_years_ago(books)
+    put(books, rows.items_of(daily(730)))
+    for _ in range(500):
+        books.hold(key)
+    books.deliver()
+    counted.call(CREDITS, key=key)
+    assert counted.call(CREDITS, key=key).json["held_usd"] == "5.00"
+    assert books.calls.total() <= 4
+    assert len(counted.call("/v1/usage", key=key).json["rows"]) == 730
+    assert books.calls.total() <= 12
+
+
+def test_credits_show_what_expires_when_but_not_to_a_key_with_a_budget(books, counted):
+    key, rationed, ends_ms = books.open("acme"), books.open("acme", "app"), books.store.now_ms() + 3_600_000
+    limit(books, "app", "budget", 1)
+    books.run(credit.grant, "acme", 2 * 10**9, "trial", expires_ms=ends_ms)
+    assert counted.call(CREDITS, key=key).json["expiring"] == [{"amount_usd": "2.00", "expires_at": iso(ends_ms)}]
+    assert counted.call(CREDITS, key=rationed).json["expiring"] == []
 
 
 def test_reads_have_a_limit_by_default_across_gateways_and_a_refusal_then_costs_no_call(books, new_gateway):

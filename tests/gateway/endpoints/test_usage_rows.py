@@ -11,6 +11,7 @@ from farebox.ledger.rules import events
 from farebox.ledger.usage import day_rows, rollups, rows
 from farebox.ledger.usage.reports import usage_report, usage_totals
 from farebox.operations import repair
+from farebox.operations.terms import Amendment, amend
 
 NOW = datetime.now(UTC)
 FEW_CALLS = 10
@@ -93,6 +94,20 @@ def test_a_provider_is_the_one_recorded_or_else_the_one_in_the_id_which_is_all_t
     books.deliver()
     assert requests_by(books, "provider") == {("m",): 1, ("wholesaler",): 1}
     assert requests_by(books, "provider", retail=True) == {("m",): 2}
+
+
+def test_past_usage_stays_with_the_team_that_paid(books):
+    key = books.open("acme", "ann")
+    for team, requests in ((None, 1), ("red", 2), ("blue", 3)):
+        if team:
+            books.open("acme", team)
+            books.run(amend, "acme", "ann", Amendment(parent=team))
+        for _ in range(requests):
+            charge(books, key)
+    books.deliver()
+    assert requests_by(books, "team") == {("blue",): 3, ("red",): 2, (None,): 1}
+    books.run(repair.rebuild_state, wait=False)
+    assert requests_by(books, "team") == {("blue",): 3, ("red",): 2, (None,): 1}
 
 
 def test_ten_thousand_values_add_up_and_slow_no_other_report(books):

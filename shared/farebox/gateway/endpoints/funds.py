@@ -22,12 +22,12 @@ async def show_credits(services: Services, exchange: Exchange) -> None:
     caller = await admit_read(services, exchange)
     purses = await own_purses(services.store, caller)
     if budgeted := [purse for purse in purses if purse.money_meters]:
-        funds = _budget_view(budgeted)
+        funds = _budget_view(caller, budgeted)
     else:
         account = await current(services.store, caller.account)
         funds = {"scope": "account", "overdraft_usd": usd_text(account.overdraft)} | funds_view(account)
         purses.insert(0, account)
-    limits = [limit for purse in purses for limit in limits_view(purse)]
+    limits = [limit for purse in purses for limit in limits_view(purse, caller.scope_of(purse))]
     await exchange.respond_json({"object": "credits"} | funds | {"limits": limits, "expires_at": caller.key.expires_at})
 
 
@@ -37,12 +37,13 @@ async def own_purses(store: Store, caller: Caller) -> list[Purse]:
     return [await current(store, await read_purse(store, *purse_id)) for purse_id in limited]
 
 
-def _budget_view(budgeted: list[Purse]) -> Json:
+def _budget_view(caller: Caller, budgeted: list[Purse]) -> Json:
     """The tightest budget stands in for the account's balance, of which such a key learns nothing."""
     meters = [(purse, meter) for purse in budgeted for meter in purse.money_meters]
     purse, meter = min(meters, key=lambda pair: pair[1].room)
     amounts = {"balance": meter.left, "held": purse.held, "available": meter.room, "overdraft": purse.overdraft}
-    return {"scope": purse.scope} | {f"{name}_usd": usd_text(nanos) for name, nanos in amounts.items()}
+    view: Json = {f"{name}_usd": usd_text(nanos) for name, nanos in amounts.items()}
+    return view | {"scope": caller.scope_of(purse), "expiring": []}
 
 
 async def show_usage(services: Services, exchange: Exchange) -> None:

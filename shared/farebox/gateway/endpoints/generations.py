@@ -13,7 +13,7 @@ from farebox.ledger.rules import layout
 from farebox.ledger.rules.clock import DAY_MS, id_floor, ms_of
 from farebox.ledger.rules.events import NOT_ADMITTED, CreditRefunded, GenerationEvent, HoldReleased, from_item
 from farebox.ledger.store import Store
-from farebox.ledger.views import Json, generation_events, receipt_view
+from farebox.ledger.views import generation_events, receipt_view
 
 MAX_EVENTS = 2_000  # That one page reads.
 
@@ -30,7 +30,7 @@ async def show_generation(services: Services, exchange: Exchange, generation_id:
         raise Refusal("not_found", "There is no such generation for this key. Its id is in the response's headers.")
     latest = events[-1]
     refund = await read_refund(services.store, latest.account, latest.generation_id)
-    await exchange.respond_json(_receipt(latest, refund))
+    await exchange.respond_json(receipt_view(latest, refund))
 
 
 async def list_generations(services: Services, exchange: Exchange) -> None:
@@ -47,7 +47,7 @@ async def list_generations(services: Services, exchange: Exchange) -> None:
         reading = LongRead(services, exchange, caller)
         found, next_cursor = await _latest_events(reading, resource, first, before, limit)
     refunds = await _refunds(services.store, found)
-    receipts = [_receipt(event, refunds.get(event.generation_id)) for event in found]
+    receipts = [receipt_view(event, refunds.get(event.generation_id)) for event in found]
     await exchange.respond_json(queries.page(receipts, next_cursor))
 
 
@@ -87,7 +87,3 @@ async def _refunds(store: Store, events: list[GenerationEvent]) -> dict[str, Cre
 
 def _start_of(day: date, later_ms: int = 0) -> str:
     return id_floor(max(0, ms_of(f"{min(day, _LAST_DAY)}T00Z") + later_ms))
-
-
-def _receipt(latest: GenerationEvent, refund: CreditRefunded | None) -> Json:
-    return receipt_view(latest, refund) | {"resource": latest.resource, "key_id": latest.key_id, "tags": latest.tags}

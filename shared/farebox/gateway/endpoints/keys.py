@@ -1,5 +1,6 @@
 """/v1/keys: a managing key issues, lists and revokes its account's keys."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,7 +10,7 @@ import msgspec
 
 from farebox.errors import Conflict, Invalid, NotFound
 from farebox.gateway.endpoints import queries
-from farebox.gateway.endpoints.reading import LongRead, admit_read, too_often
+from farebox.gateway.endpoints.reading import LongRead, admit_read, throttled_as
 from farebox.gateway.http.content import receive_content
 from farebox.gateway.http.exchange import JSON_TYPE, Exchange
 from farebox.gateway.planning.routes import offer_for
@@ -18,10 +19,9 @@ from farebox.gateway.services import Services
 from farebox.ledger.callers import Caller
 from farebox.ledger.rules.clock import Period
 from farebox.ledger.rules.terms import Limit, LimitKind
-from farebox.ledger.throttle import Throttled
 from farebox.operations import keys, own_keys
 from farebox.operations.checks import check_patterns, quoted
-from farebox.operations.own_keys import Forbidden, Order
+from farebox.operations.own_keys import Forbidden, Order, Rejected, checking
 from farebox.operations.parsing import parse_exact_usd, parse_instant
 from farebox.pricing.offer import Offer
 
@@ -56,10 +56,8 @@ async def create_key(services: Services, exchange: Exchange) -> None:
         order = _order_in(await receive_content(exchange))
         if order.models is not None:
             _require_within(offer_for(services.catalog, manager), tuple(order.models))
-        try:
+        with throttled_as("An account may issue {:,} keys"):
             await services.throttle.count(f"keys#{manager.account_name}", KEYS_PER_MINUTE)
-        except Throttled as error:
-            raise too_often(error, "An account may issue", "keys") from None
         issued = await own_keys.issue(services.store, manager, order)
     await exchange.respond(201, msgspec.json.encode(issued), (JSON_TYPE, (b"cache-control", b"no-store")))
 
@@ -105,8 +103,10 @@ def _as_refusals() -> Iterator[None]:
         yield
     except Invalid as error:
         raise Refusal(None, sentence(error)) from None
-    except Forbidden as error:
-        raise Refusal("permission_denied", sentence(error), error.field) from None
+    except Rejected as error:
+        raise Refusal(
+            "permission_denied" if isinstance(error, Forbidden) else None, sentence(error), error.field
+        ) from None
     except NotFound as error:
         raise Refusal("not_found", sentence(error)) from None
     except Conflict as error:  # The SDKs would send a 409 again.
@@ -119,21 +119,26 @@ def _order_in(content: bytes | bytearray) -> Order:
     try:
         body = msgspec.json.decode(content or b"{}", type=NewKey)
     except msgspec.ValidationError as error:
-        raise Invalid(f"{str(error)[:200]}. A key takes {', '.join(NewKey.__struct_fields__)}") from None
+        place = re.search(r"at `\$\.(\w+)", str(error))
+        message = f"{str(error)[:200]}. A key takes {', '.join(NewKey.__struct_fields__)}"
+        raise Rejected(place[1] if place else None, message) from None
     except (ValueError, RecursionError):
         raise Refusal("invalid_json", "The body must be one JSON object.") from None
     limits: dict[LimitKind, list[Limit]] = {}
     if body.budgets is not None:
-        limits["budget"] = [Limit("budget", parse_exact_usd(each.limit_usd), each.period) for each in body.budgets]
+        with checking("budgets"):
+            limits["budget"] = [Limit("budget", parse_exact_usd(each.limit_usd), each.period) for each in body.budgets]
     if body.rate_limits is not None:
         limits["requests"] = [Limit("requests", Decimal(each.limit), each.period) for each in body.rate_limits]
-    expires_ms = None if body.expires_at is None else parse_instant(body.expires_at)
+    with checking("expires_at"):
+        expires_ms = None if body.expires_at is None else parse_instant(body.expires_at)
     return Order(body.name, body.resource, limits, body.models, expires_ms)
 
 
 def _require_within(own: Offer, patterns: tuple[str, ...]) -> None:
     """The maker's patterns bind the key anyway. This says so now, and not at its first request."""
-    check_patterns(patterns)
+    with checking("models"):
+        check_patterns(patterns)
     catalog = own.catalog
     names = [*catalog.models, *catalog.profiles, *catalog.aliases]
     asked = replace(own, key_models=patterns)

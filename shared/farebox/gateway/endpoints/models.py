@@ -62,7 +62,7 @@ async def show_model(services: Services, exchange: Exchange, name: str) -> None:
 
 async def _ready_providers(services: Services, providers: list[str]) -> set[str]:
     try:
-        keys = await asyncio.gather(*map(services.provider_keys.get, providers))
+        keys = await asyncio.gather(*map(services.provider_keys.auth, providers))
     except SecretUnreadable as error:  # A list that left its models out would say that they do not exist.
         raise unreadable_key(error) from None
     return {provider for provider, key in zip(providers, keys, strict=True) if key}

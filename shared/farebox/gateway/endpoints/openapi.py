@@ -79,8 +79,10 @@ def _key_paths(new_key: Json) -> Json:
     key = _object(id=_STRING, resource=_STRING, status={"enum": ["active", "expired", "revoked"]})
     issue = _read("Issue a key, with a managing key", key | _object(**key["properties"], key=_STRING))["get"]
     issue["responses"]["201"] = issue["responses"].pop("200")
+    expired = _query("expired", "Also list the keys that have expired") | {"schema": {"type": "boolean"}}
     return {
-        "/v1/keys": {"post": issue | {"requestBody": {"content": {"application/json": {"schema": new_key}}}}},
+        "/v1/keys": _read("The account's keys, for a managing key", _page(key), *_PAGING, expired)
+        | {"post": issue | {"requestBody": {"content": {"application/json": {"schema": new_key}}}}},
         "/v1/keys/{id}": {"delete": _read("Revoke a key, with a managing key", key, _BY_ID)["get"]},
     }
 

@@ -3,6 +3,8 @@
 They have a count of their own, so that a status line that polls takes nothing from its user's requests.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from farebox.gateway.admission import authenticate
@@ -20,14 +22,14 @@ ITEMS_PER_READ = 1_000
 MAX_ITEMS = 100_000
 
 _ITEM_BYTES = 1_000
+_KEY_RULE = "This key may make {:,} free calls"
+_SHARED_RULE = "The keys that one managing key has issued may together make {:,} free calls"
 
 
 async def admit_read(services: Services, exchange: Exchange) -> Caller:
     if secret_hash := exchange.secret_hash():
-        try:
+        with throttled_as(_KEY_RULE):
             services.throttle.check(_count_name(id_of(secret_hash)))
-        except Throttled as error:
-            raise too_often(error, "This key may make", "free calls") from None
     caller = await authenticate(services, exchange)
     await _count(services, caller)
     return caller
@@ -52,20 +54,27 @@ class LongRead:
             await _count(self.services, self.caller)
 
 
-def too_often(error: Throttled, who_may: str, what: str) -> Refusal:
-    message = f"{who_may} {error.limit:,} {what} a minute. Try again in {error.wait_seconds} s."
-    return Refusal("rate_limit_exceeded", message, retry_after_seconds=error.wait_seconds)
+@contextmanager
+def throttled_as(rule: str) -> Iterator[None]:
+    """`rule` has a place for the limit."""
+    try:
+        yield
+    except Throttled as error:
+        message = f"{rule.format(error.limit)} a minute. Try again in {error.wait_seconds} s."
+        raise Refusal("rate_limit_exceeded", message, retry_after_seconds=error.wait_seconds) from None
 
 
 async def _count(services: Services, caller: Caller) -> None:
-    key, who_may = caller.key, "This key may make"
-    try:
-        await services.throttle.count(_count_name(key.id), _allowance(caller))
-        if key.made_by:
-            who_may = "The keys that one managing key has issued may together make"
-            await services.throttle.count(f"issued#{key.made_by}", MAKERS_READS_PER_MINUTE)
-    except Throttled as error:
-        raise too_often(error, who_may, "free calls") from None
+    """The key's own count goes first, so that one key cannot use up the count that it shares."""
+    key, throttle = caller.key, services.throttle
+    shared = f"issued#{key.made_by}"
+    with throttled_as(_SHARED_RULE):
+        throttle.check(shared)
+    with throttled_as(_KEY_RULE):
+        await throttle.count(_count_name(key.id), _allowance(caller))
+    if key.made_by:
+        with throttled_as(_SHARED_RULE):
+            await throttle.count(shared, MAKERS_READS_PER_MINUTE)
 
 
 def _count_name(key_id: str) -> str:

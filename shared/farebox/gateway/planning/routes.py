@@ -16,7 +16,9 @@ _WINDOW_HINT = re.compile(r"\[\d{1,4}[km]\]\Z", re.IGNORECASE)  # Claude Code's 
 
 def offer_for(catalog: Catalog, caller: Caller) -> Offer:
     terms, key = caller.account.terms, caller.key
-    return Offer(catalog, terms.markup_percent, terms.models, key.models, key.maker.models if key.maker else None)
+    team, maker = caller.team, key.maker
+    others = caller.resource.terms.models, team.terms.models if team else None, maker.models if maker else None
+    return Offer(catalog, terms.markup_percent, terms.models, key.models, others)
 
 
 def requested_route(name: object) -> str:

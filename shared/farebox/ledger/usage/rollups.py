@@ -11,8 +11,7 @@ from farebox.dynamo.expressions import Update
 from farebox.dynamo.protocol import Busy, ConditionFailed, Item
 from farebox.ledger.rules.events import Charge
 from farebox.ledger.store import ATTEMPTS, Store
-from farebox.ledger.usage.rows import FIGURES, Row, add_to, as_stored
-from farebox.ledger.usage.rows import Totals as Totals
+from farebox.ledger.usage.rows import FIGURES, Row, Totals, add_to, as_stored
 
 _ITEMS_PER_TRANSACTION = 100
 
