@@ -89,3 +89,20 @@ def test_a_date_names_a_span_in_utc(texts, start, end):
 def test_an_unclear_date_is_refused_with_the_cause(parse, text, cause):
     with pytest.raises(Invalid, match=cause):
         parse(text, NOW_MS)
+
+
+@pytest.mark.parametrize(
+    ("text", "end"),
+    [
+        ("today", "2027-03-11T08:00"),
+        ("tomorrow", "2027-03-12T08:00"),
+        ("2027-03-14", "2027-03-15T07:00"),  # The clocks go forward on that day.
+        ("this-month", "2027-04-01T07:00"),
+        ("2027-03-12 17:00", "2027-03-13T01:00"),
+        ("2027-03-12 17:00 UTC", "2027-03-12T17:00"),
+        ("2027-03-12T17:00+01:00", "2027-03-12T16:00"),
+        ("2d", "2027-03-12T12:00"),
+    ],
+)
+def test_a_date_can_be_read_in_another_zone(text, end):
+    assert iso(parse_span(text, NOW_MS, ahead=True, zone="America/Los_Angeles")[1])[:16] == end

@@ -8,6 +8,7 @@ from farebox.admin.paging import PAGE_SIZE, Cursor, PageSize, page_of, place_of
 from farebox.admin.responses import (
     Account,
     AdvisedAccount,
+    AdvisedResource,
     Balance,
     Movement,
     Page,
@@ -18,7 +19,7 @@ from farebox.admin.responses import (
 )
 from farebox.money import to_nanos
 from farebox.operations import Json, accounts, advice, credit
-from farebox.operations.terms import Amendment, amend
+from farebox.operations.terms import Amendment, amend, boost, end_boosts
 
 router = APIRouter(prefix="/accounts", tags=["accounts"])
 
@@ -36,7 +37,7 @@ async def create_account(store: Tables, body: bodies.NewAccount) -> Json:
     """A repeat returns the account. The same name with other settings is a conflict."""
     settings = body.amendment()
     created = await accounts.create_account(store, body.name, settings, exist_ok=True)
-    return created | {"warnings": advice.on_account_models(created, settings)}
+    return created | {"warnings": await advice.on_models(store, created, settings)}
 
 
 @router.get("/{account}", response_model=Account)
@@ -48,7 +49,7 @@ async def show_account(store: Tables, account: PathName) -> Json:
 async def update_account(store: Tables, account: PathName, body: bodies.AccountSettings) -> Json:
     settings = body.amendment()
     updated = await amend(store, account, None, settings)
-    return updated | {"warnings": advice.on_account_models(updated, settings)}
+    return updated | {"warnings": await advice.on_models(store, updated, settings)}
 
 
 @router.get("/{account}/balance", response_model=Balance)
@@ -58,14 +59,14 @@ async def show_balance(store: Tables, account: PathName) -> Json:
 
 @router.post("/{account}/grants", response_model=Movement)
 async def grant_credit(store: Tables, account: PathName, body: bodies.Grant) -> Json:
-    """The same reference with another amount is a conflict."""
-    return await credit.grant(store, account, to_nanos(body.amount_usd), body.reference)
+    """The same reference with another amount or expiry is a conflict."""
+    return await credit.grant(store, account, to_nanos(body.amount_usd), body.reference, body.expires_at)
 
 
 @router.post("/{account}/adjustments", response_model=Movement)
 async def adjust_credit(store: Tables, account: PathName, body: bodies.Adjustment) -> Json:
     """A negative amount takes credit away, even to below zero or from a closed account."""
-    return await credit.adjust(store, account, to_nanos(body.amount_usd), body.reference, body.reason)
+    return await credit.adjust(store, account, to_nanos(body.amount_usd), body.reference, body.reason, body.grant)
 
 
 @router.post("/{account}/generations/{generation_id}/refund", response_model=Refunded)
@@ -82,10 +83,12 @@ async def list_resources(store: Tables, account: PathName, limit: PageSize = PAG
     return page_of(found, limit, lambda view: [view["resource"]])
 
 
-@router.post("/{account}/resources", response_model=Resource, status_code=201)
+@router.post("/{account}/resources", response_model=AdvisedResource, status_code=201)
 async def create_resource(store: Tables, account: PathName, body: bodies.NewResource) -> Json:
     """A repeat returns the resource. The same name with other settings is a conflict."""
-    return await accounts.create_resource(store, account, body.name, body.amendment(), exist_ok=True)
+    settings = body.amendment()
+    created = await accounts.create_resource(store, account, body.name, settings, exist_ok=True)
+    return created | {"warnings": await advice.on_models(store, created, settings)}
 
 
 @router.get("/{account}/resources/{resource}", response_model=Resource)
@@ -93,9 +96,22 @@ async def show_resource(store: Tables, account: PathName, resource: PathName) ->
     return await accounts.show(store, account, resource)
 
 
-@router.patch("/{account}/resources/{resource}", response_model=Resource)
+@router.patch("/{account}/resources/{resource}", response_model=AdvisedResource)
 async def update_resource(store: Tables, account: PathName, resource: PathName, body: bodies.ResourceSettings) -> Json:
-    return await amend(store, account, resource, body.amendment())
+    settings = body.amendment()
+    updated = await amend(store, account, resource, settings)
+    return updated | {"warnings": await advice.on_models(store, updated, settings)}
+
+
+@router.post("/{account}/resources/{resource}/boosts", response_model=Resource)
+async def boost_resource(store: Tables, account: PathName, resource: PathName, body: bodies.Boost) -> Json:
+    """Raises each of its budgets until then. Boosts add up, but the same amount and end again changes nothing."""
+    return await boost(store, account, resource, to_nanos(body.amount_usd), body.until)
+
+
+@router.delete("/{account}/resources/{resource}/boosts", response_model=Resource)
+async def end_resource_boosts(store: Tables, account: PathName, resource: PathName) -> Json:
+    return await end_boosts(store, account, resource)
 
 
 def _add_lifecycle(action: str, status: Status) -> None:

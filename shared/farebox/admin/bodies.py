@@ -10,7 +10,7 @@ from farebox.operations.terms import UNCHANGED, Amendment, LimitChange
 
 _LIMIT_KINDS: dict[str, Any] = {"spend_caps": "spend_cap", "budgets": "budget", "rate_limits": "requests"}
 
-_Period = Annotated[Period | None, Field(description="A UTC window; null for a lifetime.")]
+_Period = Annotated[Period | None, Field(description="A window in the account's time zone; null for a lifetime.")]
 _Limits: Any = Field(default_factory=list, max_length=6, description="Replaces all of this kind; [] removes them.")
 
 
@@ -45,11 +45,20 @@ class Settings(Body):
     overdraft_usd: Usd = Field(default_factory=Decimal)
     max_open_holds: int = Field(default_factory=int, ge=1, description="Requests running at once, up to 500.")
     fit_output: bool = Field(default_factory=bool, description="Lower a request's output ceiling to the money left.")
+    models: Patterns | None = Field(None, description="Patterns that bound all of its keys; null for no list.")
 
     def amendment(self) -> Amendment:
         lists = {kind: getattr(self, name) for name, kind in _LIMIT_KINDS.items() if name in self.model_fields_set}
         changes = [LimitChange(kind, limit.amount, limit.period) for kind, some in lists.items() for limit in some]
-        others = ("overdraft_usd", "max_open_holds", "low_balance_usd", "fit_output", "markup_percent", "models")
+        others: tuple[str, ...] = (
+            "overdraft_usd",
+            "max_open_holds",
+            "low_balance_usd",
+            "fit_output",
+            "markup_percent",
+            "models",
+        )
+        others += ("timezone", "parent")
         settings = {name: self.given(name) for name in others}
         return Amendment(limits=dict.fromkeys(lists, ()), limit_changes=changes, **settings)
 
@@ -58,11 +67,12 @@ class AccountSettings(Settings):
     spend_caps: list[MoneyLimit] = _Limits
     low_balance_usd: Usd | None = None
     markup_percent: Percent | None = Field(None, description="In place of the catalog's; null for the catalog's.")
-    models: Patterns | None = Field(None, description="Patterns that bound all of its keys; null for no list.")
+    timezone: Name | None = Field(None, description="Where its limits' days begin: Europe/Berlin. Null for UTC.")
 
 
 class ResourceSettings(Settings):
     budgets: list[MoneyLimit] = _Limits
+    parent: Name | None = Field(None, description="Its team: a resource whose limits it shares. Null for none.")
 
 
 class NewAccount(AccountSettings):
@@ -73,13 +83,23 @@ class NewResource(ResourceSettings):
     name: Name
 
 
-class Grant(Body):
+class Movement(Body):
     amount_usd: Usd
     reference: str = Field(description="Unique in the account, such as a payment's id. A repeat does nothing.")
 
 
-class Adjustment(Grant):
+class Grant(Movement):
+    expires_at: MomentMs | None = Field(None, description="What is left of it then is lost.")
+
+
+class Adjustment(Movement):
     reason: str
+    grant: str | None = Field(None, description="The reference of an expiring grant that this undoes.")
+
+
+class Boost(Body):
+    amount_usd: Usd
+    until: MomentMs
 
 
 class Refund(Body):

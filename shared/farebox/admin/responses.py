@@ -124,6 +124,7 @@ class Movement(Balance):
 
 class Refunded(Balance):
     amount_usd: str
+    forfeited_usd: str | None = _left_out_if_empty("The rest of the charge, paid by credit that has since expired.")
     generation_id: str
     applied: bool = Field(description="False if this generation had already been refunded.")
 
@@ -159,6 +160,7 @@ class Event(BaseModel):
     type: str
     at: str
     resource: str | None = None
+    team: str | None = None
     key_id: str | None = None
     generation_id: str | None = None
     model: str | None = None
@@ -172,6 +174,7 @@ class Event(BaseModel):
     tags: dict[str, str] | None = None
     bill: dict[str, Any] | None = None
     amount_usd: str | None = None
+    expires_at: str | None = None
     reference: str | None = None
     reason: str | None = None
 
@@ -245,6 +248,7 @@ class StatementMovement(BaseModel):
     amount_usd: str
     reference: str
     reason: str | None
+    expires_at: str | None
 
 
 class StatementModel(RetailFigures):
@@ -262,6 +266,7 @@ class Statement(BaseModel):
     grants_usd: str
     adjustments_usd: str
     refunds_usd: str = Field(description="Their part of the adjustments.")
+    expiries_usd: str = Field(description="Their part of the adjustments, so zero or less.")
     charges_usd: str
     closing_balance_usd: str
     requests: int

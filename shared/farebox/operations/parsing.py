@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from decimal import Decimal
 from typing import get_args
+from zoneinfo import ZoneInfo
 
 from farebox.errors import Invalid
 from farebox.ledger.rules.clock import DAY_MS, Period, iso, ms_of, window_end, window_start
@@ -33,11 +34,12 @@ _PERIODS |= {"min": "minute", "h": "hour", "hr": "hour", "d": "day", "w": "week"
 _LIFETIME = ("life", "lifetime")
 _LENGTHS_MS = {"minute": 60_000, "hour": DAY_MS // 24, "day": DAY_MS, "week": 7 * DAY_MS}
 _DISTANCE = re.compile(r"(\d{1,6}) ?([a-z]+)", re.ASCII)
-_NAMED: dict[str, tuple[Period, bool]] = {  # The period, and whether it is the one before this.
-    "today": ("day", False),
-    "yesterday": ("day", True),
-    "this-month": ("month", False),
-    "last-month": ("month", True),
+_NAMED: dict[str, tuple[Period, int]] = {  # The period, and whether it is the one before this or the one after.
+    "today": ("day", 0),
+    "yesterday": ("day", -1),
+    "tomorrow": ("day", 1),
+    "this-month": ("month", 0),
+    "last-month": ("month", -1),
 }
 _FORMATS: dict[Period, tuple[str, ...]] = {
     "month": ("%Y-%m", "%Y/%m", "%b %Y", "%B %Y"),
@@ -116,6 +118,8 @@ def parse_amendment(
     low_balance: str | None = None,
     markup: str | None = None,
     models: Sequence[str] | None = None,
+    timezone: str | None = None,
+    parent: str | None = None,
 ) -> Amendment:
     """What is not given stays as it is. A limit changes only its own period, and `none` removes all of its kind."""
     typed: dict[LimitKind, Sequence[str]] = {
@@ -133,6 +137,8 @@ def parse_amendment(
         low_balance_usd=UNCHANGED if low_balance is None else _usd_or_none(low_balance),
         markup_percent=UNCHANGED if markup is None else parse_markup(markup),
         models=parse_patterns(models) if models else UNCHANGED,
+        timezone=UNCHANGED if timezone is None else _name_or_none(timezone),
+        parent=UNCHANGED if parent is None else _name_or_none(parent),
     )
 
 
@@ -151,6 +157,8 @@ def settings_as_typed(purse: Json) -> dict[str, str]:
         "low_balance": purse.get("low_balance_usd") or "",
         "markup": (purse.get("markup_percent") or "").removesuffix(".00"),
         "models": ", ".join(purse.get("models") or ()),
+        "timezone": purse.get("timezone") or "",
+        "parent": purse.get("parent") or "",
     }
 
 
@@ -158,19 +166,23 @@ def _is_none(text: str) -> bool:
     return text.strip().lower() == "none"
 
 
+def _name_or_none(text: str) -> str | None:
+    return None if _is_none(text) else text
+
+
 def _usd_or_none(text: str) -> Decimal | None:
     return None if _is_none(text) else parse_usd(text)
 
 
-def parse_span(text: str, now_ms: int, *, ahead: bool = False) -> tuple[int, int]:
-    """The start and end, in UTC, of a month (`2027-01`), a day, a moment, or a moment `7d` ago (or `ahead`)."""
+def parse_span(text: str, now_ms: int, *, ahead: bool = False, zone: str = "UTC") -> tuple[int, int]:
+    """The start and end of a month (`2027-01`), a day, a moment, or a moment `7d` ago (or `ahead`)."""
     try:
-        start_ms, period = _start(text.strip(), now_ms, ahead)
+        start_ms, period = _start(text.strip(), now_ms, ahead, zone)
     except ValueError as error:
         raise Invalid(f"{quoted(text)}: {error}; write it like 2027-06-30, 2027-06, 2027-06-30T12:00Z or 7d") from None
     if not 0 <= start_ms < _LAST_MS:
         raise Invalid(f"{quoted(text)}: a date is from 1970 to 9998")
-    return start_ms, window_end(period, start_ms) if period else start_ms
+    return start_ms, window_end(period, start_ms, zone) if period else start_ms
 
 
 def parse_range(since: str | None, until: str | None, now_ms: int) -> tuple[int | None, int | None]:
@@ -216,13 +228,14 @@ def parse_month(text: str, now_ms: int) -> str:
     return iso(start_ms)[:7]
 
 
-def _start(text: str, now_ms: int, ahead: bool) -> tuple[int, Period | None]:
+def _start(text: str, now_ms: int, ahead: bool, zone: str) -> tuple[int, Period | None]:
     word = text.lower()
     if word == "now":
         return now_ms, None
     if named := _NAMED.get(word.replace(" ", "-")):
-        period, is_previous = named
-        return window_start(period, window_start(period, now_ms) - is_previous), period
+        period, step = named
+        inside_ms = {-1: window_start(period, now_ms, zone) - 1, 0: now_ms, 1: window_end(period, now_ms, zone)}[step]
+        return window_start(period, inside_ms, zone), period
     if distance := _DISTANCE.fullmatch(word):
         if distance[2] == "m":
             raise ValueError("m could be minutes or months, so use min or d")
@@ -231,12 +244,12 @@ def _start(text: str, now_ms: int, ahead: bool) -> tuple[int, Period | None]:
     for period, formats in _FORMATS.items():
         for form in formats:
             with suppress(ValueError):
-                return ms_of(datetime.strptime(text.replace(",", ""), form).replace(tzinfo=UTC)), period
+                return ms_of(datetime.strptime(text.replace(",", ""), form).replace(tzinfo=ZoneInfo(zone))), period
     if re.match(r"\d\d?[/.-]\d", text):
         raise ValueError("day and month could be either way round, so put the year first")
     try:
-        moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+        moment = datetime.fromisoformat(re.sub(r"(:\d\d) UTC$", r"\1Z", text).removesuffix(" UTC"))
     except ValueError:
         is_dated = re.fullmatch(r"\d{4}(-\d\d?){1,2}", text)
         raise ValueError("the calendar has no such date" if is_dated else "that is not a date") from None
-    return ms_of(moment if moment.tzinfo else moment.replace(tzinfo=UTC)), "day" if len(text) <= 10 else None
+    return ms_of(moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))), "day" if len(text) <= 10 else None

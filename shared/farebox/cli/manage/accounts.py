@@ -15,6 +15,7 @@ from farebox.cli.manage.settings import (
     Overdraft,
     RateLimits,
     SpendCaps,
+    Timezone,
     amendment,
     require_change,
 )
@@ -41,6 +42,7 @@ async def create(
     low_balance: LowBalance = None,
     markup: Markup = None,
     models: Models = None,
+    timezone: Timezone = None,
     as_json: JsonOption = False,
 ) -> None:
     """Open an account, with no credit.
@@ -59,6 +61,7 @@ async def create(
         low_balance=low_balance,
         markup=markup,
         models=models,
+        timezone=timezone,
     )
     created = await accounts.create_account(store, name, settings)
     show(created, as_json, print_purse)
@@ -105,6 +108,7 @@ async def update(
     low_balance: LowBalance = None,
     markup: Markup = None,
     models: Models = None,
+    timezone: Timezone = None,
     as_json: JsonOption = False,
 ) -> None:
     """Change an account's limits, prices or models, from its next request.
@@ -112,7 +116,7 @@ async def update(
     \b
     Examples:
       farebox account update acme --rate-limit 600/minute
-      farebox account update acme --spend-cap none
+      farebox account update acme --spend-cap none/hour --timezone Europe/Berlin
       farebox account update acme --markup 20 --models 'openai/*,bigco/*'
       farebox account update acme --markup none --models all
     """
@@ -125,6 +129,7 @@ async def update(
         low_balance=low_balance,
         markup=markup,
         models=models,
+        timezone=timezone,
     )
     require_change(settings)
     updated = await amend(store, account, None, settings)

@@ -6,12 +6,14 @@ import typer
 
 from farebox.cli.manage.amounts import SHELL_ADVICE, typed_usd
 from farebox.cli.manage.notes import note_all
+from farebox.cli.manage.purses import print_expiring
 from farebox.cli.options import Account, InAccount
 from farebox.cli.output import JsonOption, YesOption, confirm, progress_bar, say, show
 from farebox.cli.target import on_ledger
 from farebox.errors import Invalid
 from farebox.money import dollar_text, dollars, to_nanos
 from farebox.operations import Json, accounts, advice, credit
+from farebox.operations.ends import end_of_grant
 from farebox.operations.tables import Tables
 
 app = typer.Typer(help="Put money into an account, correct it, or refund a charge.", no_args_is_help=True)
@@ -28,15 +30,21 @@ async def grant(
     account: Account,
     amount: Annotated[str, typer.Argument(metavar="AMOUNT", help="Dollars: 10, 10.50, 1,000.00 or '$10'.")],
     reference: Reference,
+    expires: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="What is left is lost after this day (UTC), time, or 30d.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Add credit.
 
     \b
-    Example:
+    Examples:
       farebox credit grant acme 25.00 --reference invoice-1001
+      farebox credit grant acme 5 --reference trial --expires 14d
     """
-    granted = await credit.grant(store, account, _nanos(amount), reference)
+    nanos = _nanos(amount)
+    expires_ms = None if expires is None else await end_of_grant(store, account, reference, expires)
+    granted = await credit.grant(store, account, nanos, reference, expires_ms)
     show(granted, as_json, _print)
     if granted["applied"]:
         note_all(advice.on_grant(granted))
@@ -50,6 +58,9 @@ async def adjust(
     amount: Annotated[str, typer.Option(metavar="USD", help="Negative to take credit away.")],
     reference: Reference,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept in the ledger, and shown on statements.")],
+    grant: Annotated[
+        str | None, typer.Option(metavar="ID", help="The reference of an expiring grant that this undoes.")
+    ] = None,
     yes: YesOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -63,7 +74,7 @@ async def adjust(
     if nanos < 0:
         await accounts.show(store, account)
         confirm(f"Take {dollars(-nanos)} from {account!r}?", yes)
-    show(await credit.adjust(store, account, nanos, reference, reason), as_json, _print)
+    show(await credit.adjust(store, account, nanos, reference, reason, grant), as_json, _print)
 
 
 @app.command()
@@ -100,8 +111,11 @@ def _print(result: Json) -> None:
 
 def _print_refund(result: Json) -> None:
     _print_outcome(result, f"a refund of {dollar_text(result['amount_usd'])} for {result['generation_id']}")
+    if forfeited := result.get("forfeited_usd"):
+        say(f"The other {dollar_text(forfeited)} was paid by credit that has since expired, and does not come back.")
 
 
 def _print_outcome(result: Json, what: str) -> None:
     done = f"Recorded {what}." if result["applied"] else f"Nothing changed: {what} was already recorded."
     say(f"{done} The balance of {result['account']} is {dollar_text(result['balance_usd'])}.")
+    print_expiring(result)

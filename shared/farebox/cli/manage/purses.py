@@ -9,7 +9,8 @@ from farebox.operations import Json
 
 def limit_text(limit: Json) -> str:
     amount = dollar_text(limit["limit_usd"]) if "limit_usd" in limit else f"{limit['limit']} requests"
-    return f"{amount}/{limit['period']}" if limit["period"] else amount
+    period = f"/{limit['period']}" if limit["period"] else ""
+    return amount + period + (" (boosted)" if "boost_usd" in limit else "")
 
 
 def print_purse(view: Json) -> None:
@@ -20,6 +21,8 @@ def print_purse(view: Json) -> None:
         {
             "Account": view["account"],
             "Resource": view.get("resource"),
+            "Team": view.get("parent"),
+            "Members": view.get("members") or None,
             "Status": view["status"],
             **{name.title(): amounts.get(name) for name in ("balance", "held", "available", "overdraft")},
             "Fit output": "on" if view["fit_output"] else None,
@@ -27,11 +30,22 @@ def print_purse(view: Json) -> None:
             "Low balance": amounts.get("low_balance"),
             "Markup": view.get("markup_percent") and percent_text(view["markup_percent"]),
             "Models": view.get("models") and ", ".join(view["models"]),
+            "Time zone": None if view.get("timezone") == "UTC" else view.get("timezone"),
         }
     )
+    print_expiring(view)
+    if boosts := [[dollar_text(boost["amount_usd"]), moment(boost["until"])] for boost in view.get("boosts", ())]:
+        print()
+        print_table(["Boost", "Until (UTC)"], boosts)
     if view["limits"]:
         print()
         print_table(["Limit", "Spent", "Held", "Available", "Resets (UTC)"], map(_limit_row, view["limits"]))
+
+
+def print_expiring(view: Json) -> None:
+    if rows := [[dollar_text(lot["amount_usd"]), moment(lot["expires_at"])] for lot in view.get("expiring", ())]:
+        print()
+        print_table(["Of the balance", "Expires (UTC)"], rows)
 
 
 def print_purses(views: list[Json]) -> None:
@@ -41,7 +55,7 @@ def print_purses(views: list[Json]) -> None:
     is_account = "resource" not in views[0]
     funds = ("balance_usd", "held_usd", "available_usd") if is_account else ()
     columns = ["Account", "Status", "Balance", "Held", "Available"] if is_account else ["Resource", "Status"]
-    columns += ["Overdraft", "Limits"]
+    columns += ["Team", "Overdraft", "Limits"]
 
     def row(view: Json) -> list[Any]:
         name = view.get("resource", view["account"])
@@ -53,7 +67,14 @@ def print_purses(views: list[Json]) -> None:
             limits.append("fit output")
         if view.get("markup_percent"):
             limits.append(f"markup {percent_text(view['markup_percent'])}")
-        return [name, view["status"], *(dollar_text(view[fund]) for fund in funds), overdraft, ", ".join(limits)]
+        return [
+            name,
+            view["status"],
+            *(dollar_text(view[fund]) for fund in funds),
+            view.get("parent"),
+            overdraft,
+            ", ".join(limits),
+        ]
 
     print_table(columns, map(row, views))
     for trouble in dict.fromkeys(view["trouble"] for view in views if "trouble" in view):

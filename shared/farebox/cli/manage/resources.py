@@ -4,13 +4,16 @@ from typing import Annotated
 
 import typer
 
+from farebox.cli.manage.amounts import typed_usd
 from farebox.cli.manage.notes import note_terms
 from farebox.cli.manage.purses import print_purse, print_purses
 from farebox.cli.manage.settings import (
     Budgets,
     FitOutput,
+    Models,
     OpenHolds,
     Overdraft,
+    Parent,
     RateLimits,
     amendment,
     require_change,
@@ -18,7 +21,10 @@ from farebox.cli.manage.settings import (
 from farebox.cli.options import Account
 from farebox.cli.output import JsonOption, YesOption, confirm, show
 from farebox.cli.target import on_ledger
-from farebox.operations import accounts
+from farebox.errors import Invalid
+from farebox.money import to_nanos
+from farebox.operations import accounts, terms
+from farebox.operations.ends import end_of_boost
 from farebox.operations.tables import Tables
 from farebox.operations.terms import Amendment, amend
 
@@ -33,6 +39,8 @@ async def create(
     store: Tables,
     account: Account,
     resource: Name,
+    parent: Parent = None,
+    models: Models = None,
     budget: Budgets = None,
     rate_limit: RateLimits = None,
     overdraft: Overdraft = None,
@@ -43,10 +51,19 @@ async def create(
     """Add a resource to an account.
 
     \b
-    Example:
+    Examples:
       farebox resource create acme search --budget 50/day --budget 600/month
+      farebox resource create acme ada --parent search --budget 10/day
     """
-    settings = amendment(max_open_holds, fit_output, budget=budget, requests=rate_limit, overdraft=overdraft)
+    settings = amendment(
+        max_open_holds,
+        fit_output,
+        budget=budget,
+        requests=rate_limit,
+        overdraft=overdraft,
+        parent=parent,
+        models=models,
+    )
     created = await accounts.create_resource(store, account, resource, settings)
     show(created, as_json, print_purse)
     await note_terms(store, created, settings)
@@ -82,6 +99,8 @@ async def update(
     store: Tables,
     account: Account,
     resource: Name,
+    parent: Parent = None,
+    models: Models = None,
     budget: Budgets = None,
     rate_limit: RateLimits = None,
     overdraft: Overdraft = None,
@@ -94,9 +113,17 @@ async def update(
     \b
     Examples:
       farebox resource update acme search --budget 80/day --overdraft 20
-      farebox resource update acme search --rate-limit none
+      farebox resource update acme search --budget none/month --rate-limit none
     """
-    settings = amendment(max_open_holds, fit_output, budget=budget, requests=rate_limit, overdraft=overdraft)
+    settings = amendment(
+        max_open_holds,
+        fit_output,
+        budget=budget,
+        requests=rate_limit,
+        overdraft=overdraft,
+        parent=parent,
+        models=models,
+    )
     require_change(settings)
     updated = await amend(store, account, resource, settings)
     show(updated, as_json, print_purse)
@@ -105,8 +132,39 @@ async def update(
 
 @app.command()
 @on_ledger
+async def boost(
+    store: Tables,
+    account: Account,
+    resource: Name,
+    amount: Annotated[str, typer.Argument(metavar="AMOUNT", help="Dollars, or `none` to end its boosts now.")],
+    until: Annotated[
+        str | None,
+        typer.Option(metavar="WHEN", help="The last day, a time, or 3d. It is in the account's time zone."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Raise each of a resource's budgets for a while.
+
+    \b
+    Examples:
+      farebox resource boost acme search 25 --until tomorrow
+      farebox resource boost acme search none
+    """
+    if amount == "none":
+        if until is not None:
+            raise Invalid("`none` ends the boosts now, so it takes no --until")
+        return show(await terms.end_boosts(store, account, resource), as_json, print_purse)
+    nanos = to_nanos(typed_usd(amount))
+    if until is None:
+        raise Invalid("say when the boost ends, as in --until tomorrow")
+    until_ms = await end_of_boost(store, account, until)
+    return show(await terms.boost(store, account, resource, nanos, until_ms), as_json, print_purse)
+
+
+@app.command()
+@on_ledger
 async def suspend(store: Tables, account: Account, resource: Name, as_json: JsonOption = False) -> None:
-    """Refuse the resource's requests until it is resumed.
+    """Refuse the resource's requests, and its members', until it is resumed.
 
     \b
     Example:

@@ -29,6 +29,12 @@ Models = Annotated[
     list[str] | None,
     typer.Option(metavar="PATTERNS", help="Such as 'openai/*'; repeat it, or use commas. `all` removes the list."),
 ]
+Timezone = Annotated[
+    str | None, typer.Option(metavar="ZONE", help="Where its limits' days, weeks and months begin: Europe/Berlin.")
+]
+Parent = Annotated[
+    str | None, typer.Option(metavar="TEAM", help="A resource whose limits it shares; `none` takes it out.")
+]
 FitOutput = Annotated[
     bool | None,
     typer.Option("--fit-output/--no-fit-output", help="Lower a request's output ceiling to the money left."),

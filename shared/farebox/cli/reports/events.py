@@ -109,7 +109,8 @@ def _details(event: Json) -> list[str | None]:
                 *(f"{name}={value}" for name, value in event.get("tags", {}).items()),
             ]
         case {"amount_usd": amount}:
-            return [dollar_text(amount), event.get("reference"), *call, event.get("reason")]
+            expiry = event.get("expires_at") and f"expiry={moment(event['expires_at'])}"
+            return [dollar_text(amount), event.get("reference"), *call, event.get("reason"), expiry]
         case {"key": key}:
             return [event["key_id"], event["resource"], key.get("name")]
         case {"terms": terms}:
@@ -131,4 +132,5 @@ def _settings(terms: Json) -> list[str]:
         words.append(f"markup={percent_text(terms['markup_percent'])}")
     if "models" in terms:
         words.append(f"models={','.join(terms['models'])}")
-    return words
+    words += [f"{name}={terms[name]}" for name in ("timezone", "parent") if name in terms]
+    return words + [f"boost={boost['amount_usd'].removesuffix('.00')}" for boost in terms.get("boosts", ())]

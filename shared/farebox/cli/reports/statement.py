@@ -64,7 +64,7 @@ async def statement(
         else:
             found = [await statements.statement(store, account, month)]
     if as_csv:
-        print_csv(["account", "month", *_BALANCE, "requests"], found)
+        print_csv(["account", "month", *_BALANCE, "requests", "refunds_usd", "expiries_usd"], found)
     elif account is None:
         show(found, as_json, lambda _: _print_statements(month, found))
     else:
@@ -85,17 +85,24 @@ def _print_statement(one: Json) -> None:
     _title(one["account"], one["month"], one["month_has_ended"])
     labels = ("Opening balance", "+ Grants", "+ Adjustments", "- Charges", "= Closing balance")
     sums = list(zip(labels, figures(one, _BALANCE, {}), strict=True))
-    if Decimal(one["refunds_usd"]):
-        sums.insert(labels.index("- Charges"), ("  of which refunds", dollar_text(one["refunds_usd"])))
+    parts = [(f"  of which {name}", one[f"{name}_usd"]) for name in ("refunds", "expiries")]
+    after_adjustments = labels.index("- Charges")
+    sums[after_adjustments:after_adjustments] = [(label, dollar_text(usd)) for label, usd in parts if Decimal(usd)]
     print_table(["Item", "Amount"], sums)
     if one["movements"]:
         print()
-        rows = [[moment(m["at"]), dollar_text(m["amount_usd"]), m["reference"], m["reason"]] for m in one["movements"]]
-        print_table(["Credit", "Amount", "Reference", "Reason"], rows)
+        print_table(["Credit", "Amount", "Reference", "Reason"], map(_movement_row, one["movements"]))
     if one["models"]:
         print()
         rows = [[row["model"], *figures(row, {"charge_usd": ""}, COUNTS)] for row in one["models"]]
         print_table(["Model", "Charge", *COUNTS.values()], rows)
+
+
+def _movement_row(movement: Json) -> list[str | None]:
+    reason = movement["reason"]
+    if movement["expires_at"]:
+        reason = f"{'expired' if movement['type'] == 'credit.expired' else 'expires'} {moment(movement['expires_at'])}"
+    return [moment(movement["at"]), dollar_text(movement["amount_usd"]), movement["reference"], reason]
 
 
 def _print_statements(month: str, found: list[Json]) -> None:

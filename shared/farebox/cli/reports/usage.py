@@ -9,7 +9,7 @@ from farebox.cli.output import JsonOption, print_table, progress_bar, say, show
 from farebox.cli.output.spreadsheet import CsvOption, one_format, print_csv
 from farebox.cli.target import on_ledger
 from farebox.money import dollar_text
-from farebox.operations import Json
+from farebox.operations import Json, accounts
 from farebox.operations.parsing import parse_days
 from farebox.operations.reports.usage import groupings, parse_groupings, read_usage
 from farebox.operations.tables import Tables
@@ -59,11 +59,13 @@ async def usage(
     if as_csv:
         print_csv([*report["by"], *report["total"]], report["rows"])
     else:
-        show(report, as_json, _print_usage)
+        zone = "UTC" if as_json or account is None else (await accounts.show(store, account))["timezone"]
+        show(report, as_json, lambda _: _print_usage(report, zone))
 
 
-def _print_usage(report: Json) -> None:
-    days = f"from {report['since'] or 'the start'} to {report['until'] or 'today'} (days are UTC)"
+def _print_usage(report: Json, account_zone: str) -> None:
+    caveat = "" if account_zone == "UTC" else f", though its limits follow {account_zone}"
+    days = f"from {report['since'] or 'the start'} to {report['until'] or 'today'} (days are UTC{caveat})"
     if not report["rows"]:
         return say(f"No usage for {report['account'] or 'any account'} {days}.")
     say(f"Usage of {report['account'] or 'every account'} {days}")

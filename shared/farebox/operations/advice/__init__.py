@@ -22,7 +22,7 @@ async def on_terms(store: Store, purse: Json, amendment: Amendment) -> list[str]
     """`purse` is the account or resource as the amendment left it."""
     is_resource = "resource" in purse
     account = await accounts.show(store, purse["account"]) if is_resource else purse
-    warnings = on_account_models(account, amendment)
+    warnings = await on_models(store, purse, amendment)
     if is_resource and amendment.fit_output is False and account["fit_output"]:
         warnings.append("the account has --fit-output, which covers all of its resources.")
     sets_money = any(change.kind != "requests" for change in amendment.limit_changes)
@@ -31,11 +31,14 @@ async def on_terms(store: Store, purse: Json, amendment: Amendment) -> list[str]
     return warnings
 
 
-def on_account_models(account: Json, amendment: Amendment) -> list[str]:
-    return [] if amendment.models is UNCHANGED else _on_patterns(account["models"])
+async def on_models(store: Store, purse: Json, amendment: Amendment) -> list[str]:
+    if amendment.models is UNCHANGED:
+        return []
+    return await on_key_models(store, purse) if "resource" in purse else _on_patterns(purse["models"])
 
 
 async def on_key_models(store: Store, key: Json) -> list[str]:
+    """Or a resource's, which its account's bound in the same way."""
     if not key["models"]:
         return []
     return _on_patterns(key["models"], await accounts.show(store, key["account"]))

@@ -1,6 +1,7 @@
 """A month's statement: opening balance + grants + adjustments - charges = closing balance.
 
-A refund is an adjustment in the month when it is made, so that it never changes a month that has been closed.
+A refund is an adjustment in the month when it is made, so that it never changes a month that has been closed. So is
+an expiry, in the month when it is written off.
 """
 
 import re
@@ -14,7 +15,15 @@ from farebox.errors import Conflict, Invalid, Unavailable
 from farebox.ledger.repair.history import read_history
 from farebox.ledger.rules import layout
 from farebox.ledger.rules.clock import iso
-from farebox.ledger.rules.events import CreditAdjusted, CreditEvent, CreditGranted, CreditRefunded
+from farebox.ledger.rules.events import (
+    CHANGE_SLOT,
+    CreditAdjusted,
+    CreditEvent,
+    CreditExpired,
+    CreditGranted,
+    CreditRefunded,
+    header,
+)
 from farebox.ledger.rules.purse import Purse
 from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.settlement import current
@@ -22,7 +31,7 @@ from farebox.ledger.store import Store
 from farebox.ledger.usage.reports import opening_days, usage_report, usage_totals
 from farebox.ledger.usage.rows import Totals
 from farebox.ledger.views import Json, plain
-from farebox.money import usd_text
+from farebox.money import to_usd, usd_text
 from farebox.operations.checks import check_text
 from farebox.operations.credit import movements
 from farebox.operations.reports.usage import TIMEZONE
@@ -65,8 +74,9 @@ async def _statements(
     async def one(name: str, purse: Purse | None) -> Json:
         nonlocal done
         moved = await movements(store, name)
-        is_short = purse is None or _charged(usage[name]) < _credited(moved, purse.last_change) - purse.credit.left
-        view = _view(name, month, moved, await _replayed_usage(store, name) if is_short else usage[name])
+        is_short = purse is None or _charged(usage[name]) < _credited(moved, purse.last_change) - _booked(purse)
+        lapsed = _not_written_off(purse, moved) if purse and month == this_month else []
+        view = _view(name, month, moved + lapsed, await _replayed_usage(store, name) if is_short else usage[name])
         done += 1
         progress("adding up", done, len(names))
         return view | {"month_has_ended": month < this_month, "replayed": is_short}
@@ -78,6 +88,31 @@ async def _purse(store: Store, item: Item | None) -> Purse | None:
     with suppress(Unavailable):
         return await current(store, Purse.from_item(item)) if item else None
     return None
+
+
+def _booked(purse: Purse) -> int:
+    """The Ledger's own sum, which has credit that has expired until that is written off."""
+    return purse.credit.left - purse.credit.shift
+
+
+def _not_written_off(purse: Purse, moved: list[CreditEvent]) -> list[CreditExpired]:
+    """The events that the sweeper is about to write, so that the month so far closes on the balance."""
+    if not purse.credit.shift:
+        return []
+    written = {event.reference for event in moved if isinstance(event, CreditExpired)}
+    stretch_ms = purse.schedule.stretch_at(purse.at_ms)
+    left = purse.spending(stretch_ms, whole=False).left
+    return [
+        CreditExpired(
+            **header(purse.account, "", CHANGE_SLOT, purse.at_ms),
+            number=0,
+            amount_usd=to_usd(-left[lot.reference]),
+            reference=lot.reference,
+            expires_at=iso(lot.ends_ms),
+        )
+        for lot in purse.schedule.lots
+        if lot.ends_ms <= stretch_ms and lot.reference not in written
+    ]
 
 
 async def _replayed_usage(store: Store, account: str) -> Totals:
@@ -99,6 +134,7 @@ def _view(account: str, month: str, moved: list[CreditEvent], usage: Totals) -> 
         "grants": grants,
         "adjustments": _credited(moved) - grants,
         "refunds": _credited(event for event in moved if isinstance(event, CreditRefunded)),  # Part of those.
+        "expiries": _credited(event for event in moved if isinstance(event, CreditExpired)),  # Likewise.
         "charges": _charged(usage),
         "closing_balance": opening + _credited(moved) - _charged(usage),
     }
@@ -109,19 +145,24 @@ def _view(account: str, month: str, moved: list[CreditEvent], usage: Totals) -> 
         "timezone": TIMEZONE,
         **{f"{name}_usd": usd_text(nanos) for name, nanos in amounts.items()},
         "requests": report["total"]["requests"],
-        "movements": [_movement_view(event) for event in moved],
+        "movements": [_movement_view(event) for event in moved if not _was_used_up(event)],
         "models": report["rows"],
     }
 
 
+def _was_used_up(event: CreditEvent) -> bool:
+    return isinstance(event, CreditExpired) and not event.amount_usd
+
+
 def _movement_view(event: CreditEvent) -> Json:
-    assert isinstance(event, CreditGranted | CreditAdjusted | CreditRefunded)
+    assert isinstance(event, CreditGranted | CreditAdjusted | CreditRefunded | CreditExpired)
     return {
         "at": event.at,
         "type": event.type,
         "amount_usd": plain(event.amount_usd),
         "reference": event.generation_id if isinstance(event, CreditRefunded) else event.reference,
         "reason": event.reason,
+        "expires_at": event.expires_at if isinstance(event, CreditGranted | CreditExpired) else None,
     }
 
 
