@@ -46,6 +46,11 @@ Parameters:
     Description: ARNs of other parameters and secrets that the catalog names, and of their KMS keys, with commas between.
     Type: CommaDelimitedList
     Default: ""
+  Bedrock:
+    Description: Whether the gateway's role may call Bedrock's models, for providers with auth = "aws".
+    Type: String
+    Default: disabled
+    AllowedValues: [enabled, disabled]
   LogRetentionDays:
     Type: Number
     Default: 30
@@ -97,6 +102,7 @@ Conditions:
   Streams: !Equals [!Ref GatewayAdapter, web-adapter]
   IsArm: !Equals [!Ref Architecture, arm64]
   HasUploads: !Equals [!Ref Uploads, enabled]
+  HasBedrock: !Equals [!Ref Bedrock, enabled]
   HasDashboard: !Equals [!Ref Dashboard, enabled]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   HasConcurrency: !Not [!Equals [!Ref GatewayConcurrency, ""]]
@@ -347,6 +353,17 @@ Resources:
               - Effect: Allow
                 Action: [secretsmanager:GetSecretValue]
                 Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:farebox/${AWS::StackName}/*
+              - !If
+                - HasBedrock
+                - Effect: Allow
+                  Action: [bedrock:InvokeModel, bedrock:InvokeModelWithResponseStream, bedrock-mantle:CreateInference]
+                  Resource:  # In every region, since an inference profile spreads its calls over several.
+                    - !Sub arn:${AWS::Partition}:bedrock:*::foundation-model/*
+                    - !Sub arn:${AWS::Partition}:bedrock:*:${AWS::AccountId}:inference-profile/*
+                    - !Sub arn:${AWS::Partition}:bedrock:*:${AWS::AccountId}:application-inference-profile/*
+                    - !Sub arn:${AWS::Partition}:bedrock:*:${AWS::AccountId}:project/*
+                    - !Sub arn:${AWS::Partition}:bedrock-mantle:*:${AWS::AccountId}:project/*
+                - !Ref AWS::NoValue
               - !If
                 - HasExtraSecrets
                 - Effect: Allow

@@ -2,12 +2,12 @@
 
 import os
 
-from farebox.catalog import load_catalog
+from farebox.gateway.catalogs.own import OwnCatalog
 from farebox.gateway.host import Host
 from farebox.gateway.http.server import Server
 from farebox.listening import listen
 from functions.settings import require_settings
 
 require_settings("FAREBOX_CATALOG", "AWS_LWA_PORT")
-_server = Server(load_catalog(os.environ["FAREBOX_CATALOG"]), Host.from_environment())
+_server = Server(OwnCatalog(os.environ["FAREBOX_CATALOG"]), Host.from_environment())
 _server.run(listen(int(os.environ["AWS_LWA_PORT"])))

@@ -1,22 +1,27 @@
 """The catalog that ships is useful as it stands."""
 
+import re
 import subprocess
 import sys
-from datetime import UTC, datetime, time
+from datetime import UTC, date, datetime, time
 from pathlib import Path
 
+import openai
 import pytest
 from genai_prices import Usage, calc_price
 
 from farebox.catalog import load_catalog
+from farebox.catalog.schema import TEXT_PROTOCOLS
 from farebox.operations.catalog.check import price_drift, summarise
+from farebox.operations.catalog.retirements import retirement
 from farebox.pricing import rates
 from farebox.pricing.bill import make_bill
 from farebox.wire.protocols import RESPONSES
 from farebox.wire.usage import read_usage
 
 FILE = Path(__file__).parents[2] / "catalog.toml"
-CATALOG = load_catalog(FILE)
+WRITTEN_ON = date(2027, 1, 4)
+CATALOG = load_catalog(FILE).on(WRITTEN_ON)
 DIRECT = [model for model in CATALOG.models.values() if model.provider.billing == "catalog"]
 
 
@@ -30,9 +35,56 @@ def test_no_price_had_drifted_on_the_newest_date_in_the_file():
     assert (prices["compared"], prices["drift"]) == (len(CATALOG.models), [])
 
 
+@pytest.mark.parametrize("day", [date(2027, 2, 28), *CATALOG.later_days, date(2030, 1, 1)], ids=str)
+def test_it_stays_right_and_quiet_on_every_later_day(day):
+    assert (price_drift(CATALOG, day)["drift"], summarise(CATALOG.on(day))["warnings"]) == ([], [])
+
+
+@pytest.mark.parametrize("name", ["gpt-6.2-astra", "gpt-6.2-sol"])
+@pytest.mark.parametrize(("day", "factor"), [(date(2027, 2, 28), 3), (date(2027, 3, 1), 6)])
+def test_ultrafast_doubles_in_march(name, day, factor):
+    price = CATALOG.on(day).models[f"openai/{name}"].price
+    assert (rates.multiplier(price, ["ultrafast"]), rates.multiplier(price, ["fast"])) == (factor, 2)
+
+
+def test_gpt_4o_mini_retires_on_its_day():
+    statuses = [CATALOG.on(date(2027, 1, day)).models["openai/gpt-4o-mini"].entry.status for day in (13, 14)]
+    assert statuses == ["deprecated", "retired"]
+
+
+def test_every_closing_that_openais_sdk_announces_is_known():
+    types = Path(openai.__file__).parent / "types"
+    text = " ".join(" ".join(file.read_text().split()) for file in types.rglob("*model.py"))
+    notices = re.findall(r'- ((?:"[^"]+",? ?)+): Announced shutdown date: ([\d-]{10})', text)
+    announced = {name: day for names, day in notices for name in re.findall(r'"([^"]+)"', names)}
+    assert len(announced) > 50
+    assert {name: str(retirement("openai", name)) for name in announced} == announced
+
+
+@pytest.mark.parametrize(
+    ("name", "usage", "ours"),
+    [
+        (
+            "gpt-transcribe",
+            {"audio_seconds": 600, "input_audio_seconds": 600},
+            lambda price: 600 * price.fees["second"],
+        ),
+        ("tts-1-hd", {"input_characters": 4_000}, lambda price: 4_000 * price.fees["character"]),
+    ],
+)
+def test_a_price_by_the_unit_gives_the_sum_that_genai_prices_gives(name, usage, ours):
+    assert ours(CATALOG.models[f"openai/{name}"].price) == calc_price(Usage(**usage), name).total_price > 0
+
+
+def test_only_models_for_text_speak_the_protocols_for_text():
+    kinds = {name: set(model.protocols) for name, model in CATALOG.models.items()}
+    assert all(len(each) == 1 for each in kinds.values() if not each <= set(TEXT_PROTOCOLS))
+    assert all(each == {"chat", "messages"} for name, each in kinds.items() if name.startswith("anthropic/"))
+
+
 @pytest.mark.parametrize("input_tokens", [5_000, 300_000])
 def test_rates_give_the_sum_that_genai_prices_gives(input_tokens):
-    for model in DIRECT:
+    for model in (model for model in DIRECT if model.protocols[0] in TEXT_PROTOCOLS):
         price = model.entry.price
         output_tokens = 700 if price.output else 0
         usage = Usage(input_tokens=input_tokens, cache_read_tokens=1_000, output_tokens=output_tokens)
@@ -67,10 +119,12 @@ def test_each_direct_model_answers_to_its_bare_name():
     [
         ("messages", ["claude-opus-5-6", "claude-sonnet-5-6", "claude-haiku-5-5", "claude-haiku-4-5-20251001"]),
         ("responses", ["gpt-6.3-astra", "gpt-6-luna", "gpt-5.6-luna", "gpt-5.6-terra", "codex-auto-review"]),
+        ("embeddings", ["text-embedding-ada-002"]),
+        ("messages", ["claude-sonnet-4-6"]),
     ],
-    ids=["Claude Code", "Codex"],
+    ids=["Claude Code", "Codex", "LangChain for OpenAI", "LangChain for Anthropic"],
 )
-def test_the_names_that_coding_agents_send_are_served(protocol, names):
+def test_the_names_that_clients_send_are_served(protocol, names):
     assert all(protocol in CATALOG.models[CATALOG.aliases[name]].protocols for name in names)
 
 

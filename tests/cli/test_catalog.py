@@ -146,7 +146,7 @@ def test_a_storage_fee_is_added_to_the_input_rate(file):
         ("openai/gpt-6-lnua", 'did you mean "gpt-6-luna"'),
         ("opneai/gpt-6-luna", 'did you mean "openai"'),
         ("gpt-6-luna", "is not PROVIDER/MODEL"),
-        ("openai/whisper-1", "audio_hours, which a catalog cannot say"),
+        ("openai/gpt-live-1", "audio_hours, which a catalog cannot say"),
         ("openrouter/google/lyria-3-pro-preview", "no input price"),
         ("azure/gpt-6-luna", "give it with --base-url"),
     ],
@@ -174,8 +174,10 @@ def test_a_deployment_is_priced_and_later_compared_as_the_entry_named(file):
 @pytest.mark.parametrize("name", KNOWN_PROVIDERS)
 def test_every_known_provider_gets_a_valid_table(file, name):
     known = KNOWN_PROVIDERS[name]
-    model = added(file, f"{name}/x", priced_as="openai/gpt-6-sol", ask=lambda _: known.base_url.lower())
-    assert model.provider.base_url == known.base_url.lower()
+    region = "eu-west-1" if "REGION" in known.base_url else None
+    entry = "cohere/rerank-v5.0-pro" if "rerank" in known.settings["protocols"] else "openai/gpt-6-sol"
+    model = added(file, f"{name}/x", priced_as=entry, region=region, ask=lambda _: known.base_url.lower())
+    assert model.provider.base_url == known.base_url.replace("REGION", "eu-west-1").lower()
 
 
 def test_with_no_terminal_the_error_names_the_option(file):

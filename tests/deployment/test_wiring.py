@@ -77,6 +77,22 @@ def test_only_the_gateway_reads_secrets_and_only_its_own_stacks(template, action
     assert readers("prod-2") == readers("test") == []
 
 
+@pytest.mark.parametrize(
+    ("action", "arn"),
+    [
+        ("bedrock:InvokeModel", "arn:aws:bedrock:us-west-2::foundation-model/openai.gpt-oss-120b-1:0"),
+        ("bedrock:InvokeModelWithResponseStream", f"arn:aws:bedrock:{REGION}:{ACCOUNT}:inference-profile/global.a"),
+        ("bedrock-mantle:CreateInference", f"arn:aws:bedrock-mantle:{REGION}:{ACCOUNT}:project/default"),
+    ],
+)
+def test_only_the_gateway_calls_bedrock_and_only_when_the_parameter_says(template, action, arn):
+    def callers(**parameters):
+        stack = Stack(template, "prod", **parameters)
+        return [function for function in FUNCTIONS if stack.allowing(function, action, arn)]
+
+    assert (callers(), callers(Bedrock="enabled")) == ([], ["GatewayFunction"])
+
+
 def kinds(records, key_name):
     """A Ledger record's event type, or the first word of a State record's two keys."""
     changes = [(each["eventName"], each["dynamodb"]) for each in records if key_name in each["dynamodb"]["Keys"]]

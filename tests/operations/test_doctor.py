@@ -29,6 +29,7 @@ def stack(cloud, tmp_path, monkeypatch):
     mapping = {"UUID": "u1", "State": "Enabled", "FunctionResponseTypes": ["ReportBatchItemFailures"]}
     mapping["FunctionArn"] = "arn:aws:lambda:us-east-1:123456789012:function:settle"
     stack = SimpleNamespace(name=name, tables=tables, mapping=mapping, reservation={}, quota=1000, is_denied=False)
+    stack.bedrock = "disabled"
     stack.outputs = {"GatewayFunction": "gateway", "SettlementFunction": "settle"}
     for label, properties in table_definitions().items():
         stack.outputs[label] = f"{name}-{label}"
@@ -47,7 +48,9 @@ def stack(cloud, tmp_path, monkeypatch):
                 f"<member><OutputKey>{key}</OutputKey><OutputValue>{value}</OutputValue></member>"
                 for key, value in stack.outputs.items()
             )
-            stacks = f"<Stacks><member><Outputs>{members}</Outputs></member></Stacks>"
+            parameter = f"<ParameterKey>Bedrock</ParameterKey><ParameterValue>{stack.bedrock}</ParameterValue>"
+            parameters = f"<Parameters><member>{parameter}</member></Parameters>"
+            stacks = f"<Stacks><member><Outputs>{members}</Outputs>{parameters}</member></Stacks>"
             return web.Response(text=f"<Response><DescribeStacksResult>{stacks}</DescribeStacksResult></Response>")
         if stack.is_denied:
             return web.json_response({"Message": "not authorized"}, status=403)
@@ -85,6 +88,17 @@ def failing(*checks):
 def test_a_healthy_stack_passes(stack):
     assert troubles(stack) == (0, {})
     assert "ok       State stream mapping: enabled" in run_cli("doctor", "--stack", stack.name).stdout
+
+
+def test_bedrock_needs_the_stacks_permission_and_no_key_and_the_published_catalog_is_the_one_checked(stack, tmp_path):
+    file = tmp_path / "published.toml"
+    signed = '[providers.fake]\nauth = "aws"\nregion = "us-east-1"'
+    file.write_text(standard_catalog("https://api.example/v1").replace("[providers.fake]", signed))
+    assert run_cli("catalog", "publish", file, "--stack", stack.name).status == 0
+    assert troubles(stack) == failing("key for fake")
+    stack.bedrock = "enabled"
+    assert troubles(stack) == (0, {})
+    assert "takes no key" in run_cli("secret", "set", "fake", "--stack", stack.name, stdin="sk-key").stderr
 
 
 def test_each_lost_table_setting_is_a_failure(stack):

@@ -59,5 +59,5 @@ def test_an_install_from_a_git_url_runs_dev(repository, tmp_path):
 def test_make_installs_a_checkout_that_reads_its_live_template(repository, tmp_path):
     venv = tmp_path / "venv"
     run("make", "install", f"VENV={venv}", f"PYTHON={sys.executable}", cwd=repository)
-    script = "from farebox.local.files import packaged_file; print(packaged_file('template.yaml'))"
+    script = "from farebox.packaged import packaged_file; print(packaged_file('template.yaml'))"
     assert Path(run(venv / "bin/python", "-c", script, cwd=tmp_path).strip()) == repository.resolve() / "template.yaml"

@@ -24,6 +24,11 @@ def line_of(text: str, place: Place) -> int | None:
     return best_line
 
 
+def places_set(text: str) -> list[Place]:
+    """Of each header, assignment and line of a list, in the file's order."""
+    return [keys for _, keys in _places(text)]
+
+
 def model_headers(text: str) -> list[tuple[int, Place]]:
     """The offset and keys of each header of a model, or of a table within one."""
     headers = ((found.start(), _keys(found[2])) for found in _HEADER_LINE.finditer(text))

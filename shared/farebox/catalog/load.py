@@ -1,8 +1,11 @@
 """Reading a catalog file, with errors that name the place."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from datetime import UTC, date, datetime
 from decimal import Decimal
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -13,6 +16,7 @@ import tomli
 from farebox.catalog.amounts import plus_percent, storable
 from farebox.catalog.schema import (
     MODEL_ID,
+    TEXT_PROTOCOLS,
     Allowances,
     Catalog,
     Document,
@@ -28,11 +32,14 @@ from farebox.errors import Invalid
 from farebox.wire.protocols import PROTOCOLS, UNIT_FEES, WRITING_PROTOCOLS
 
 _Shape = TypeVar("_Shape")
+Amend = Callable[[dict[str, Any]], dict[str, Any]]
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 _BRAND = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]{0,31}")
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]{1,200}")
 _KEY_SOURCE = re.compile(r"env:[A-Za-z_]\w*|(ssm|secretsmanager):\S+")
+_REGION = re.compile(r"[a-z]{2,4}(-[a-z]+)+-[0-9]{1,2}")
+_MAX_DATED_PRICES = 100
 _MAX_AMOUNT = 1_000_000
 MAX_DECIMALS = 18
 _PROTOCOL_PATHS = tuple(protocol.path for protocol in PROTOCOLS)
@@ -53,20 +60,25 @@ def load_catalog(path: Path | str) -> Catalog:
     return parse_catalog(read_text(path), path)
 
 
-def parse_catalog(text: str, path: Path | str) -> Catalog:
-    """`text` is, or is about to be, the content of `path`."""
-    text = _plain(text)
+def today() -> date:
+    """A catalog's days begin at midnight UTC."""
+    return datetime.now(UTC).date()
+
+
+def parse_catalog(text: str, path: Path | str, version: str | None = None, amend: Amend = dict) -> Catalog:
+    """`text` is, or is about to be, the content of `path`. `amend` may add to its tables."""
+    version = version or f"file-{sha256(text.encode()).hexdigest()[:12]}"
     try:
-        return build_catalog(_parse(text, path))
+        return replace(build_catalog(amend(parse_toml(text, path))), version=version)
     except CatalogError as error:
         from farebox.catalog.lines import line_of
 
-        line = line_of(text, error.place)
+        line = line_of(plain(text), error.place)
         raise Invalid(f"{path}{f', line {line}' if line else ''}: {error}") from None
 
 
 def read_toml(path: Path | str) -> dict[str, Any]:
-    return _parse(_plain(read_text(path)), path)
+    return parse_toml(read_text(path), path)
 
 
 def read_text(path: Path | str) -> str:
@@ -80,11 +92,12 @@ def read_text(path: Path | str) -> str:
         raise Invalid(f"cannot read the catalog {path}: {error.strerror}") from None
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _parse(text: str, path: Path | str) -> dict[str, Any]:
+def parse_toml(text: str, path: Path | str) -> dict[str, Any]:
+    text = plain(text)
     try:
         return tomli.loads(text, parse_float=Decimal)
     except tomli.TOMLDecodeError as error:
@@ -103,6 +116,11 @@ def build_catalog(toml: dict[str, Any]) -> Catalog:
     allowances = _convert(document.allowances, Allowances, ("allowances",))
     providers = {name: _provider(name, table) for name, table in document.providers.items()}
     models = {name: _model(name, table, providers, document, allowances) for name, table in document.models.items()}
+    timelines = {
+        name: _timeline(model, document.models[name])
+        for name, model in models.items()
+        if model.entry.retires_on or (model.price and model.price.starting)
+    }
 
     profiles = {}
     for name, table in document.profiles.items():
@@ -124,7 +142,10 @@ def build_catalog(toml: dict[str, Any]) -> Catalog:
         _require(name not in models and name not in profiles, place, "a model or profile has this id")
         if target not in models and target not in profiles:
             raise _no_such("model or profile", target, [*models, *profiles], place)
-    return Catalog(document.brand, document.max_prompt_bytes, providers, models, profiles, document.aliases)
+    limit = document.max_prompt_bytes
+    return Catalog(document.brand, limit, providers, models, profiles, document.aliases, date.min, timelines).on(
+        today()
+    )
 
 
 def _provider(name: str, table: Any) -> Provider:
@@ -148,6 +169,16 @@ def _provider(name: str, table: Any) -> Provider:
         place,
         "a chat provider must set ask_for_stream_usage: true if it reports streamed usage only when asked (OpenAI)",
     )
+    if provider.auth == "aws":
+        _require(provider.region, place, 'auth = "aws" needs a `region`, such as "us-east-1"')
+        _require(
+            _REGION.fullmatch(provider.region or ""), (*place, "region"), 'name an AWS region, such as "us-east-1"'
+        )
+        _require(provider.api_key is None, (*place, "api_key"), 'auth = "aws" takes no key; keep one of the two')
+        named = {part for part in (urlsplit(base_url).hostname or "").split(".")[1:] if _REGION.fullmatch(part)}
+        _require(named <= {provider.region}, (*place, "region"), "base_url is in another region")
+    else:
+        _require(provider.region is None, (*place, "region"), 'this goes with auth = "aws"')
     _check_amount(provider.markup_percent, (*place, "markup_percent"), lowest=-100)
     _check_amount(provider.surcharge_percent, (*place, "surcharge_percent"))
     return msgspec.structs.replace(provider, base_url=base_url)
@@ -164,21 +195,16 @@ def _model(name: str, table: Any, providers: dict[str, Provider], document: Docu
     if entry.provider not in providers:
         raise _no_such("provider", entry.provider, providers, (*place, "provider"))
     provider = providers[entry.provider]
-    protocols = entry.protocols or provider.protocols
+    protocols = entry.protocols or provider.usual_protocols
     for protocol in protocols:
         _require(protocol in provider.protocols, (*place, "protocols"), f'its provider does not list "{protocol}"')
     _check_amount(entry.markup_percent, (*place, "markup_percent"), lowest=-100)
-    has_window = entry.context_window or set(protocols).isdisjoint((*WRITING_PROTOCOLS, "embeddings"))
+    has_window = entry.context_window or set(protocols).isdisjoint(TEXT_PROTOCOLS)
     _require(has_window, place, "missing key `context_window`")
     if entry.price:
         for protocol in protocols:
             _check_is_priced(protocol, table["price"], (*place, "price"))
-        for keys, amount in _amounts(entry.price):
-            _check_amount(amount, (*place, "price", *keys))
-        for key in (*entry.price.fees, *entry.price.multipliers):
-            if key != key.lower():  # It would never match what a provider reports.
-                table_key = "fees" if key in entry.price.fees else "multipliers"
-                raise CatalogError((*place, "price", table_key, key), "write this name in lower case")
+        _check_price(entry.price, (*place, "price"))
     for index, parameter in enumerate(entry.parameters):
         _check_parameter(parameter, (*place, "parameters", index))
     if entry.allowances:
@@ -196,6 +222,45 @@ def _model(name: str, table: Any, providers: dict[str, Provider], document: Docu
         provider.ignored_ceilings if entry.ignored_ceilings is None else entry.ignored_ceilings,
         next(filter(None, speeds)),
     )
+
+
+def _timeline(first: Model, table: dict[str, Any]) -> dict[date, Model]:
+    """Each dated price is laid over the one before it."""
+    place, entry = ("models", first.id, "price", "starting"), first.entry
+    starting = entry.price.starting if entry.price else {}
+    _require(len(starting) <= _MAX_DATED_PRICES, place, f"give at most {_MAX_DATED_PRICES} dates")
+    changes = {_convert(day, date, (*place, day)): keys for day, keys in starting.items()}
+    timeline, model, written = {date.min: first}, first, table.get("price")
+    for day in sorted({*changes, *filter(None, [entry.retires_on])}):
+        if day in changes:
+            here = (*place, day.isoformat())
+            _require("starting" not in changes[day], (*here, "starting"), "give each date beside the others")
+            written = _laid_over(written, changes[day])
+            price = _convert(written, Price, here)
+            _check_price(price, here)
+            entry = msgspec.structs.replace(entry, price=price)
+            model = replace(model, price=_surcharged(price, model.provider.surcharge_percent))
+        if day == entry.retires_on:
+            entry = msgspec.structs.replace(entry, status="retired")
+        timeline[day] = model = replace(model, entry=entry)
+    return timeline
+
+
+def _laid_over(table: Any, changes: dict[str, Any]) -> dict[str, Any]:
+    return dict(table) | {
+        key: table[key] | value if isinstance(value, dict) and isinstance(table.get(key), dict) else value
+        for key, value in changes.items()
+    }
+
+
+def _check_price(price: Price, place: Place) -> None:
+    for keys, amount in _amounts(price):
+        _check_amount(amount, (*place, *keys))
+    for key in (*price.fees, *price.multipliers):
+        if key != key.lower():  # It would never match what a provider reports.
+            raise CatalogError(
+                (*place, "fees" if key in price.fees else "multipliers", key), "write this name in lower case"
+            )
 
 
 def _check_is_priced(protocol: str, price: dict[str, Any], place: Place) -> None:
@@ -237,7 +302,7 @@ def _amounts(price: Price) -> Iterator[tuple[tuple[str, ...], Decimal]]:
     for key, value in msgspec.structs.asdict(price).items():
         if isinstance(value, Decimal):
             yield (key,), value
-        elif isinstance(value, dict):
+        elif key in ("fees", "multipliers"):
             yield from (((key, name), amount) for name, amount in value.items())
     if price.long_context:
         yield ("long_context", "input"), price.long_context.input

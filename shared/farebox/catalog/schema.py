@@ -2,9 +2,10 @@
 
 import datetime
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -13,11 +14,13 @@ from msgspec import Meta, field
 from farebox.wire.protocols import WRITING_PROTOCOLS, CeilingField, ProtocolName
 
 MODEL_ID = re.compile(r"[A-Za-z0-9._:/@-]{1,128}")
+TEXT_PROTOCOLS = (*WRITING_PROTOCOLS, "embeddings")
 
 Place = tuple[str | int, ...]  # The keys and list positions that lead to a value in the file.
 Positive = Annotated[int, Meta(gt=0, le=10**12)]
 Count = Annotated[int, Meta(ge=0, le=10**9)]
 Protocols = Annotated[tuple[ProtocolName, ...], Meta(min_length=1)]
+AuthHeader = Literal["authorization", "x-api-key", "api-key"]
 Modality = Literal["text", "image", "audio", "video", "file", "embedding"]
 
 
@@ -65,6 +68,7 @@ class Price(Table, frozen=True):
     long_context: LongContext | None = None
     as_of: datetime.date | None = None
     priced_as: str | None = None  # The genai-prices entry to compare with, where the upstream name does not say.
+    starting: dict[str, dict[str, Any]] = field(default_factory=dict)  # By date, the keys that change on it.
 
 
 class Parameter(Table, frozen=True):
@@ -82,7 +86,10 @@ class Provider(Table, frozen=True):
     base_url: str
     protocols: Protocols
     api_key: str | None = None
-    auth_header: Literal["authorization", "x-api-key", "api-key"] = "authorization"
+    auth: Literal["key", "aws"] = "key"
+    region: str | None = None
+    auth_header: AuthHeader = "authorization"
+    chat_auth_header: AuthHeader | None = None
     ask_for_stream_usage: bool | None = None
     requires_max_tokens: bool = False
     billing: Literal["catalog", "reported"] = "catalog"
@@ -95,6 +102,11 @@ class Provider(Table, frozen=True):
     output_tokens_per_second: Positive | None = None
     caller_tools: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
+
+    @property
+    def usual_protocols(self) -> tuple[ProtocolName, ...]:
+        """For a model that names none. Where the provider also draws or listens, its chat models do not."""
+        return tuple(each for each in self.protocols if each in TEXT_PROTOCOLS) or self.protocols
 
     def allows(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.allow)
@@ -110,6 +122,7 @@ class ModelEntry(Table, frozen=True):
     max_output_tokens: Positive | None = None
     protocols: Protocols | None = None
     status: Literal["active", "deprecated", "retired"] = "active"
+    retires_on: datetime.date | None = None
     private: bool = False  # It exists only for the accounts that name it.
     display_name: str | None = None
     input_modalities: tuple[Modality, ...] = ("text",)
@@ -160,12 +173,30 @@ class Model:
 
 @dataclass(frozen=True, eq=False)
 class Catalog:
+    """As it stands on one day. It never changes: `on` gives another day's."""
+
     brand: str
     max_prompt_bytes: int
     providers: dict[str, Provider]
     models: dict[str, Model]
     profiles: dict[str, tuple[Model, ...]]  # By route: `profile/{identifier}`, and `{brand}/auto`.
     aliases: dict[str, str]
+    day: datetime.date
+    timelines: dict[str, dict[datetime.date, Model]]  # Of each model that changes: what it is from each day, in order.
+    version: str | None = None
+
+    def on(self, day: datetime.date) -> "Catalog":
+        models = self.models | {
+            name: timeline[max(start for start in timeline if start <= day)]
+            for name, timeline in self.timelines.items()
+        }
+        profiles = {route: tuple(models[each.id] for each in members) for route, members in self.profiles.items()}
+        return replace(self, models=models, profiles=profiles, day=day)
+
+    @cached_property
+    def later_days(self) -> list[datetime.date]:
+        """Those on which a price changes or a model retires, in order."""
+        return sorted({start for timeline in self.timelines.values() for start in timeline if start > self.day})
 
     def at_provider_of(self, model: Model, upstream_model: str | None) -> list[Model]:
         """The live, priced entries that this model's provider knows by that name."""

@@ -5,7 +5,7 @@ import re
 import sys
 from getpass import getpass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,11 +14,16 @@ from farebox.cli.target import DEFAULT_STATE, LocalOption, StackOption, StateOpt
 from farebox.errors import Invalid, NotFound
 from farebox.operations import secrets
 
+if TYPE_CHECKING:
+    from farebox.catalog import Catalog
+
 app = typer.Typer(help="Providers' keys.", no_args_is_help=True)
 
 CatalogOption = Annotated[
     Path | None,
-    typer.Option("--catalog", metavar="FILE", help="Default: that of `dev`, $FAREBOX_CATALOG, or ./catalog.toml."),
+    typer.Option(
+        "--catalog", metavar="FILE", help="Default: the published one, `dev`'s, $FAREBOX_CATALOG or ./catalog.toml."
+    ),
 ]
 
 
@@ -50,11 +55,11 @@ def set_key(
     if context.args:
         raise Invalid("a key is never an argument, where shell history keeps it: use the prompt or standard input")
     select_target(stack, local, state)
-    file = catalog_file(catalog)
-    source = secrets.storable_source(provider, _sources(provider, file))
+    served = _served(catalog)
+    source = secrets.storable_source(provider, _sources(provider, served))
     secrets.store_key(source, secrets.clean_key(_read_key(provider)))
 
-    notes = [] if file else ["No catalog was found, so the provider's name and its api_key were not checked."]
+    notes = [] if served else ["No catalog was found, so the provider's name and its api_key were not checked."]
     if local:
         notes.append("It lasts until `farebox dev` stops, and a key in the environment of `dev` comes first.")
     elif stack and secrets.needs_permission(source, stack):
@@ -63,16 +68,28 @@ def set_key(
     show({"provider": provider, "source": source, "notes": notes}, as_json, lambda _: print(done, *notes, sep="\n"))
 
 
-def _sources(provider: str, file: Path | None) -> list[str]:
-    """A name that is refused is not repeated: it may be the key."""
+def _served(given: Path | None) -> "tuple[object, Catalog] | None":
+    """With what to call it. A file that is named comes first, so that a key can be stored before it is published."""
     from farebox.catalog import load_catalog
+    from farebox.operations.catalog.published import published_if_readable
+
+    if not given and (published := published_if_readable()):
+        return f"published version {published.version} (--catalog names another)", published
+    file = catalog_file(given)
+    return (file, load_catalog(file)) if file else None
+
+
+def _sources(provider: str, served: "tuple[object, Catalog] | None") -> list[str]:
+    """A name that is refused is not repeated: it may be the key."""
     from farebox.providers.secrets import key_sources
 
     api_key = None
-    if file:
-        providers = load_catalog(file).providers
+    if served:
+        name, providers = served[0], served[1].providers
         if provider not in providers:
-            raise NotFound(f"{file} has no such provider; it has {', '.join(providers) or 'none'}")
+            raise NotFound(f"{name} has no such provider; it has {', '.join(providers) or 'none'}")
+        if providers[provider].auth == "aws":
+            raise Invalid(f'{provider} has auth = "aws", so it takes no key')
         api_key = providers[provider].api_key
     elif not re.fullmatch(r"[\w.-]{1,32}", provider, re.ASCII):
         raise Invalid("give the provider's name in the catalog, such as openai")

@@ -61,11 +61,13 @@ def serve(
     Example:
       farebox serve --stack farebox --port 8080
     """
-    from farebox.catalog import load_catalog
+    from farebox.gateway.catalogs.own import OwnCatalog
     from farebox.gateway.host import Host
     from farebox.gateway.http.server import Server
     from farebox.listening import listen
 
+    place = Host.from_environment(cors_origins or ())
+    place = place.with_present_aws_keys() if local else place
     select_target(stack, local, state)
-    server = Server(load_catalog(catalog), Host.from_environment(cors_origins or ()), grace_seconds)
+    server = Server(OwnCatalog(catalog, is_watched=True), place, grace_seconds)
     server.run(listen(port, host=host))

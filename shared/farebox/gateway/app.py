@@ -5,9 +5,10 @@ from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from typing import Any
 
-from farebox.catalog import Catalog
 from farebox.dynamo.protocol import TableError
 from farebox.errors import Unavailable
+from farebox.gateway.catalogs.live import LiveCatalog
+from farebox.gateway.catalogs.own import OwnCatalog
 from farebox.gateway.dispatch import dispatch
 from farebox.gateway.host import Host
 from farebox.gateway.http.content import CallerLeft
@@ -21,7 +22,7 @@ from farebox.providers.client import open_upstream
 from farebox.telemetry import Metric, log, measured
 
 
-async def handle(services: Services, scope: Message, receive: Receive, send: Send) -> None:
+async def handle(services: Services, scope: Message, receive: Receive, send: Send, has_prices: bool = True) -> None:
     """Serve one HTTP request."""
     exchange = Exchange(scope, receive, send, services.host, Share(services.memory), "req_" + services.store.new_id())
     try:
@@ -29,6 +30,8 @@ async def handle(services: Services, scope: Message, receive: Receive, send: Sen
             await _refuse(exchange, exchange.extension.refusal)
         elif scope["method"] == "OPTIONS" and b"access-control-request-method" in exchange.headers:
             await _answer_preflight(exchange)
+        elif not has_prices:
+            raise Unavailable("it is not known whether a catalog has been published")
         else:
             await dispatch(services, exchange)
     except CallerLeft:
@@ -66,8 +69,8 @@ async def _refuse(exchange: Exchange, refusal: Refusal) -> None:
 class App:
     """`connect` opens what the environment names, on the event loop that will serve."""
 
-    def __init__(self, catalog: Catalog, host: Host) -> None:
-        self._catalog = catalog
+    def __init__(self, catalog: OwnCatalog, host: Host) -> None:
+        self._own_catalog = catalog
         self._host = host
         self._connections = AsyncExitStack()
         self._services: Services | None = None
@@ -77,7 +80,10 @@ class App:
         # While Lambda freezes us, a connection can die unseen, and a request that is lost on it cannot be sent again.
         providers = open_upstream(self._host.provider_silence_seconds, reuses_connections=not self._host.is_lambda)
         upstream = await self._connections.enter_async_context(providers)
-        self._services = Services(self._catalog, store, upstream, self._host)
+        self._live = LiveCatalog(self._own_catalog, store)
+        self._connections.push_async_callback(self._live.stop)
+        await self._live.start()
+        self._services = Services(self._live.current(), store, upstream, self._host)
 
     def cut_generations(self) -> None:
         assert self._services, "connect first"
@@ -88,5 +94,17 @@ class App:
         await self._connections.aclose()
 
     def __call__(self, scope: Message, receive: Receive, send: Send) -> Coroutine[Any, Any, None]:
+        if not self._live.is_known and scope["path"] != "/health":
+            return self._handle_once_prices_are_known(scope, receive, send)
+        return handle(self._current_services(), scope, receive, send)
+
+    async def _handle_once_prices_are_known(self, scope: Message, receive: Receive, send: Send) -> None:
+        """The Ledger did not answer as the gateway started, so there is no last good catalog to serve."""
+        await self._live.wait_until_known()
+        await handle(self._current_services(), scope, receive, send, self._live.is_known)
+
+    def _current_services(self) -> Services:
         assert self._services, "connect first"
-        return handle(self._services, scope, receive, send)
+        if (catalog := self._live.current()) is not self._services.catalog:
+            self._services = self._services.with_catalog(catalog)
+        return self._services

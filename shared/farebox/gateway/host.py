@@ -1,8 +1,8 @@
 """What the gateway needs to know of the place where it runs."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from farebox.errors import Invalid
 from farebox.gateway.http.cors import Cors
@@ -20,6 +20,12 @@ class Host:
     caller_silence_seconds: float = 20
     memory_bytes: int = 512 << 20
     cors: Cors = field(default_factory=Cors)
+    # Where the keys that sign for Bedrock are; None for the standard credentials.
+    aws_environment: Mapping[str, str] | None = field(default=None, repr=False)
+
+    def with_present_aws_keys(self) -> "Host":
+        """Before the environment is pointed at a local cloud, whose dummy keys Bedrock would refuse."""
+        return replace(self, aws_environment=dict(os.environ))
 
     @staticmethod
     def from_environment(cors_origins: Sequence[str] = (), allows_loopback_origins: bool = False) -> "Host":

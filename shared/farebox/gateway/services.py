@@ -1,5 +1,6 @@
 """What every request works with."""
 
+import copy
 from dataclasses import dataclass, field
 
 from farebox.catalog import Catalog
@@ -29,7 +30,13 @@ class Services:
         self.callers = Callers(self.store)
         self.throttle = Throttle(self.store)
         self.crowds = Crowds(self.store)
-        self.provider_keys = ProviderKeys(self.catalog)
+        self.provider_keys = ProviderKeys(self.catalog, self.host.aws_environment)
+
+    def with_catalog(self, catalog: Catalog) -> "Services":
+        """For new requests, while those that are running keep these. All but the catalog is shared."""
+        services = copy.copy(self)
+        services.catalog, services.provider_keys = catalog, self.provider_keys.for_catalog(catalog)
+        return services
 
     def header(self, name: str, value: str) -> tuple[bytes, bytes]:
         return f"x-{self.catalog.brand.lower()}-{name}".encode(), value.encode()

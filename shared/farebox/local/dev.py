@@ -10,22 +10,21 @@ from contextlib import ExitStack, closing, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
-from farebox.catalog import build_catalog, read_toml
 from farebox.console.server import serving
 from farebox.console.visit import Place
-from farebox.errors import Invalid
 from farebox.gateway.host import Host
 from farebox.gateway.http.server import Server
 from farebox.listening import LOOPBACK, listen
 from farebox.local import demo, demo_account, samples
 from farebox.local.admin import serving_admin
+from farebox.local.catalog import DevCatalog
 from farebox.local.cloud import Cloud
 from farebox.local.environment import leave_real_aws
-from farebox.local.files import packaged_file
 from farebox.local.logs import logging_to, with_request_lines
 from farebox.local.loopback import LoopbackServer
 from farebox.local.pump import Pump
 from farebox.local.state import StateFolder
+from farebox.packaged import packaged_file
 from farebox.workers import handlers
 
 
@@ -38,30 +37,26 @@ def run(
     grace_seconds: float = 15,
 ) -> None:
     """Serve until SIGTERM or Ctrl-C."""
-    host = Host.from_environment(cors_origins, allows_loopback_origins=True)
+    host = Host.from_environment(cors_origins, allows_loopback_origins=True).with_present_aws_keys()
     leave_real_aws()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     catalog = catalog or (Path("catalog.toml") if Path("catalog.toml").exists() else packaged_file("catalog.toml"))
     stdout = sys.stdout
     with suppress(KeyboardInterrupt), redirect_stdout(sys.stderr), ExitStack() as stack:
         provider = stack.enter_context(closing(LoopbackServer(demo.serve_demo)))
-        entries = demo.with_demo_models(read_toml(catalog), provider.url)
-        try:
-            served = build_catalog(entries)
-        except Invalid as error:
-            raise Invalid(f"{catalog}: {error}") from None
+        served = DevCatalog(catalog, provider.url)
         folder = StateFolder(state)
         cloud = stack.enter_context(Cloud(state))
         listener = stack.enter_context(listen(port))
         port = listener.getsockname()[1]
 
-        paths = {"FAREBOX_CATALOG": str(folder.write_catalog(entries)), "FAREBOX_LOG_FILE": str(folder.log_file)}
+        paths = {"FAREBOX_CATALOG": str(served.keep_in(folder)), "FAREBOX_LOG_FILE": str(folder.log_file)}
         env = cloud.env | demo.KEY_ENV | paths
         os.environ.update(env)
         server = Server(served, host, grace_seconds)
         stack.enter_context(logging_to(folder.log_file, is_readable=not as_json))
 
-        if asyncio.run(samples.prepare_account(served, provider.url)):
+        if asyncio.run(samples.prepare_account(served.catalog, provider.url)):
             stack.enter_context(folder.advertising(samples.sam_environment(cloud.env, provider.url), "sam-env.json"))
         key = asyncio.run(demo_account.open_demo_account(folder))
         env |= stack.enter_context(serving_admin(folder))

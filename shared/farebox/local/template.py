@@ -4,7 +4,7 @@ from typing import Any
 
 import yaml
 
-from farebox.local.files import packaged_file
+from farebox.packaged import packaged_file
 
 
 class _Loader(yaml.CSafeLoader):

@@ -1,15 +1,18 @@
 """Providers' keys, from the environment, SSM or Secrets Manager. Stored ones are cached, and reread when rotated."""
 
 import asyncio
+import copy
 import os
 import re
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
 from farebox.catalog import Catalog
-from farebox.providers.auth import Auth, KeyAuth
+from farebox.providers.auth import Auth, AwsAuth, KeyAuth
+from farebox.providers.aws import AwsCredentials, CredentialsUnreadable, signing_service
 from farebox.telemetry import log
 
 _FOUND_SECONDS = 300
@@ -49,16 +52,33 @@ def key_sources(provider: str, api_key: str | None, stack: str | None) -> list[s
 
 
 class ProviderKeys:
-    def __init__(self, catalog: Catalog) -> None:
-        stack = os.environ.get("FAREBOX_STACK")
-        self._sources = {name: key_sources(name, entry.api_key, stack) for name, entry in catalog.providers.items()}
-        self._headers = {name: entry.auth_header for name, entry in catalog.providers.items()}
+    def __init__(self, catalog: Catalog, aws_environment: Mapping[str, str] | None = None) -> None:
+        self._use(catalog)
+        self._aws = AwsCredentials(aws_environment)
         self._cache: dict[str, _Read] = {}
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
+    def for_catalog(self, catalog: Catalog) -> "ProviderKeys":
+        """It shares what has been read, so a new catalog makes nobody wait for a key."""
+        keys = copy.copy(self)
+        keys._use(catalog)
+        return keys
+
+    def _use(self, catalog: Catalog) -> None:
+        stack = os.environ.get("FAREBOX_STACK")
+        self._providers = catalog.providers
+        self._sources = {name: key_sources(name, entry.api_key, stack) for name, entry in catalog.providers.items()}
+
     async def auth(self, provider: str, *, reread: bool = False) -> Auth | None:
+        entry = self._providers[provider]
+        if entry.auth == "aws":
+            try:
+                credentials = await self._aws.current(reread=reread)
+            except CredentialsUnreadable as error:
+                raise SecretUnreadable(str(error)) from None
+            return _aws_auth(signing_service(entry.base_url), entry.region, credentials) if credentials else None
         key = await self.get(provider, reread=reread)
-        return _key_auth(self._headers[provider], key) if key else None
+        return _key_auth(entry.auth_header, key, entry.chat_auth_header) if key else None
 
     async def get(self, provider: str, *, reread: bool = False) -> str | None:
         for source in self._sources[provider]:
@@ -69,6 +89,8 @@ class ProviderKeys:
         return None
 
     def advice(self, provider: str) -> str:
+        if self._providers[provider].auth == "aws":
+            return f"provider {provider} signs with AWS credentials, and the gateway has none"
         sources = " or ".join(self._sources[provider])
         return f"provider {provider} has no key: set {sources} (`farebox secret set {provider}` stores one in SSM)"
 
@@ -83,6 +105,7 @@ class ProviderKeys:
 
 
 _key_auth = lru_cache(maxsize=256)(KeyAuth)
+_aws_auth = lru_cache(maxsize=16)(AwsAuth)
 
 
 async def _read(source: str, earlier_key: str | None) -> _Read:

@@ -13,8 +13,8 @@ from contextlib import suppress
 from email.utils import formatdate
 from functools import partial
 
-from farebox.catalog import Catalog
 from farebox.gateway.app import App
+from farebox.gateway.catalogs.own import OwnCatalog
 from farebox.gateway.host import Host
 from farebox.gateway.http import system
 from farebox.gateway.http.connection import Connection
@@ -35,7 +35,7 @@ _CANCEL_SECONDS = 0.5
 
 
 class Server:
-    def __init__(self, catalog: Catalog, host: Host, grace_seconds: float = 0) -> None:
+    def __init__(self, catalog: OwnCatalog, host: Host, grace_seconds: float = 0) -> None:
         self._gateway = App(catalog, host)
         self.app: Callable[[Message, Receive, Send], Awaitable[None]] = self._gateway  # `dev` wraps it.
         self._grace_seconds = grace_seconds

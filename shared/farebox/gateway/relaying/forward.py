@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
 from functools import partial
 
+from farebox.catalog import Model
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.relaying.binary import is_binary, relay_binary
 from farebox.gateway.relaying.generation import Cut, Generation
@@ -131,7 +132,9 @@ async def _read(generation: Generation, answer: Answer) -> bytes:
         return content
     renamed = reply.read_whole(content)
     has_no_answer = not call.was_accepted or (reply.failed and not reply.has_output)
-    if has_no_answer and is_operators_trouble(answer.status, reply.error):
+    if has_no_answer and (
+        is_operators_trouble(answer.status, reply.error) or _is_denied_by_aws(call.candidate.model, answer)
+    ):
         details = {"provider": call.candidate.model.entry.provider, "status": answer.status}
         log.error("a provider refused our key or our account's credit", extra=details)
         raise _Failed("provider_auth_failed", Refusal("provider_auth_failed", _NEEDS_OPERATOR))
@@ -140,6 +143,11 @@ async def _read(generation: Generation, answer: Answer) -> bytes:
     if call.was_accepted and not call.is_last and (has_no_answer or not (reply.has_spoken or reply.has_output)):
         raise _Failed("provider_error")
     return renamed if call.was_accepted else content
+
+
+def _is_denied_by_aws(model: Model, answer: Answer) -> bool:
+    """A bad signature or a missing permission. The text has no fixed form, and names the operator's role."""
+    return answer.status == 403 and (model.provider.auth == "aws" or "x-amzn-errortype" in answer.headers)
 
 
 async def _has_rotated(generation: Generation) -> bool:

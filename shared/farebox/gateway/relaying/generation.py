@@ -148,6 +148,7 @@ class Generation:
     def _end_event(self, hold: Hold, bill: Bill | None, outcome: str, cut: CutReason | None) -> Event:
         model, now_ms = self.call.candidate.model, self.services.store.now_ms()
         details: dict[str, object] = {"model": model.id, "provider_request_id": self.call.provider_request_id}
+        details["catalog_version"] = self.services.catalog.version
         if self.plan.route != model.id:
             details |= {"route": self.plan.route, "attempts": tuple(self._attempts)}
         if bill is None:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
 from functools import cache
 
 from genai_prices import types as source
@@ -12,12 +14,23 @@ from farebox.catalog.diagnostics import suggestion
 from farebox.catalog.schema import Provider
 from farebox.errors import NotFound
 from farebox.operations.catalog.providers import KNOWN_PROVIDERS
+from farebox.operations.catalog.retirements import SNAPSHOT_DATE, retirement
 
-# OpenAI's SDK says that these closed in 2026, though genai-prices lists them still.
-CLOSED_IMAGE_MODELS = ("gpt-image-1", "gpt-image-1-mini", "gpt-image-1.5", "chatgpt-image-latest")
+# What genai-prices lacks, at the prices in LiteLLM. Here `requests_kcount` is a thousand search units.
+_IMAGE_RATES = {"input_mtok": "5", "input_image_mtok": "8", "output_mtok": "30"}
+_UNLISTED = {
+    "openai/gpt-image-2.6-flare": _IMAGE_RATES,
+    "openai/gpt-image-2.6-sunburst": _IMAGE_RATES,
+    "cohere/rerank-v3.5": {"requests_kcount": "2"},
+    "cohere/rerank-v4.0-fast": {"requests_kcount": "2"},
+    "cohere/rerank-v4.0-pro": {"requests_kcount": "2.5"},
+    "voyageai/rerank-2.5": {"input_mtok": "0.05"},
+    "voyageai/rerank-2.5-lite": {"input_mtok": "0.02"},
+}
+
+_MODERATION_MODELS = ("omni-moderation-latest", "omni-moderation-2024-09-26")  # One entry stands for them all.
 
 _BY_ID = {price_list.id: price_list for price_list in price_lists}
-_SNAPSHOT_DATE = re.compile(r"-20\d\d(-?)(0[1-9]|1[0-2])\1(0[1-9]|[12]\d|3[01])$")
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,7 @@ class Listing:
     model: source.ModelInfo
     exact: bool = True  # False where only a prefix or a pattern fits, as it would any misspelt suffix.
     borrowed: bool = False  # From the maker's list, because the provider's own has no such entry.
+    unlisted: bool = False  # From Farebox's own few prices.
 
     @property
     def name(self) -> str:
@@ -56,12 +70,17 @@ def other_hosts(listing: Listing) -> list[Listing]:
     return [host for host in hosts if host.price_list is not listing.price_list]
 
 
-def image_tool_models(listing: Listing) -> list[source.ModelInfo]:
+def retires_on(provider_name: str, provider: Provider, upstream_model: str) -> date | None:
+    own = _price_list(provider_name, provider.base_url)
+    return retirement(own.id, upstream_model) if own else None
+
+
+def image_tool_models(listing: Listing, day: date) -> list[source.ModelInfo]:
     """What the Responses `image_generation` tool may draw with. Only OpenAI's models have it, whoever hosts them."""
     if not is_made_by(listing, "openai"):
         return []
     listed = [model for model in _BY_ID["openai"].models if "gpt-image" in model.id]
-    return [model for model in listed if not model.deprecated and model.id not in CLOSED_IMAGE_MODELS]
+    return [model for model in listed if not model.deprecated and day < (retirement("openai", model.id) or date.max)]
 
 
 def is_made_by(listing: Listing, maker: str) -> bool:
@@ -77,14 +96,15 @@ def _price_list(provider_name: str, base_url: str) -> source.Provider | None:
 def _search(own: source.Provider, name: str) -> Listing | None:
     name = name.lower()
     searched = [own, *(_BY_ID[list_id] for list_id in own.fallback_model_providers or ())]
-    for spelling in (name, _SNAPSHOT_DATE.sub("", name)):
+    for spelling in (name, SNAPSHOT_DATE.sub("", name)):
         for price_list in searched:
             for listing in _by_name().get(spelling, ()):
                 if listing.price_list is price_list and (spelling == name or listing.model.is_match(name)):
                     return replace(listing, borrowed=price_list is not own)
     for price_list in searched:
         if model := price_list.find_model(name):
-            return Listing(price_list, model, exact=False, borrowed=price_list is not own)
+            is_exact = (price_list.id, model.id) == ("openai", "moderation") and name in _MODERATION_MODELS
+            return Listing(price_list, model, exact=is_exact, borrowed=price_list is not own)
     return None
 
 
@@ -96,6 +116,11 @@ def _by_name() -> dict[str, list[Listing]]:
         for model in price_list.models:
             for name in {model.id.lower(), *_spellings(model.match)}:
                 listings.setdefault(name, []).append(Listing(price_list, model))
+    for full_name, rates in _UNLISTED.items():
+        list_id, _, name = full_name.partition("/")
+        prices = source.ModelPrice(**{unit: Decimal(rate) for unit, rate in rates.items()})
+        model = source.ModelInfo(name, source.ClauseEquals(name), prices=prices)
+        listings.setdefault(name, []).append(Listing(_BY_ID[list_id], model, unlisted=True))
     return listings
 
 

@@ -14,6 +14,7 @@ from farebox.catalog.schema import LongContext, Price, Provider
 from farebox.errors import Invalid
 from farebox.money import EXACT
 from farebox.operations.catalog.corrections import corrected
+from farebox.operations.catalog.endpoints import MODALITIES, endpoint_price, protocol_of
 from farebox.operations.catalog.listings import Listing, image_tool_models, other_hosts
 from farebox.pricing import rates
 
@@ -55,16 +56,35 @@ _Sheets = list[source.ModelPrice]
 class ListPrice:
     price: Price
     notes: list[str]  # Each way in which the price is not simply what the source lists.
-    changes_on: date | None
+    later: dict[date, Price]  # From each day on which it changes, in order.
 
 
 def list_price(listing: Listing, provider: Provider, today: date, protocols: Sequence[str] = ()) -> ListPrice:
-    notes = []
+    price, notes = _price_on(listing, provider, today, protocols)
+    hosts = [listing, *(other_hosts(listing) if provider.billing == "reported" else ())]
+    later, last = {}, price
+    for day in sorted({day for host in hosts for day in _start_dates(host.model) if day > today}):
+        if (changed := _price_on(listing, provider, day, protocols)[0]) != last:
+            later[day] = last = changed
+    return ListPrice(msgspec.structs.replace(price, as_of=today), notes, later)
+
+
+def endpoint_of(listing: Listing, today: date) -> str | None:
+    """The protocol of a model that neither writes nor embeds."""
+    return protocol_of(listing, _listed_rates(_through_the_day(listing.model, today)))
+
+
+def _price_on(listing: Listing, provider: Provider, today: date, protocols: Sequence[str]) -> tuple[Price, list[str]]:
+    notes = ["genai-prices lacks this model, so the price is LiteLLM's"] if listing.unlisted else []
     own = sheets = _through_the_day(listing.model, today)
     if any(sheet != own[0] for sheet in own):
         notes.append("the price varies by time of day; the peak rates apply at all hours")
     if listing.borrowed:
         notes.append(f"this is {listing.price_list.name}'s own price; your provider may ask more")
+    if protocols and set(protocols) <= MODALITIES.keys():
+        if len(protocols) > 1:
+            raise Invalid(f"one listed price cannot cover both {protocols[0]} and {protocols[1]}; price it by hand")
+        return endpoint_price(listing, protocols[0], _listed_rates(own)), notes
     _check_expressible(listing, own)
     if provider.billing == "reported":
         # A router may send the call to any host, and the hold must cover what it then reports.
@@ -77,11 +97,12 @@ def list_price(listing: Listing, provider: Provider, today: date, protocols: Seq
         price = _with_image_tool(price, listing, today, notes)
     fees = {name: fee / 1000 for name, unit in _FEE_UNITS.items() if (fee := _rate(own, unit, 0)) is not None}
     multipliers = _multipliers(listing, own, today, notes)
-    changes_on = min((day for day in _start_dates(listing.model) if day > today), default=None)
-    if changes_on:
-        notes.append(f"a listed price changes on {changes_on}; reprice the model then")
-    price = msgspec.structs.replace(price, fees=fees, multipliers=multipliers, as_of=today)
-    return ListPrice(corrected(price, listing, notes), notes, changes_on)
+    return corrected(msgspec.structs.replace(price, fees=fees, multipliers=multipliers), listing, notes), notes
+
+
+def _listed_rates(sheets: _Sheets) -> dict[str, Decimal]:
+    units = {unit for sheet in sheets for unit in vars(sheet)}
+    return {unit: _round_up(rate) for unit in units if (rate := _rate(sheets, unit, _LONGEST_PROMPT)) is not None}
 
 
 def _token_price(sheets: _Sheets, notes: list[str]) -> Price:
@@ -104,7 +125,7 @@ def _token_price(sheets: _Sheets, notes: list[str]) -> Price:
 
 def _with_image_tool(price: Price, listing: Listing, today: date, notes: list[str]) -> Price:
     """The caller chooses the model that draws, and the usage does not name it."""
-    sheets = [sheet for model in image_tool_models(listing) for sheet in _through_the_day(model, today)]
+    sheets = [sheet for model in image_tool_models(listing, today) for sheet in _through_the_day(model, today)]
     if not sheets:
         return price
     notes.append("image rates are for the image_generation tool, at OpenAI's dearest image model")

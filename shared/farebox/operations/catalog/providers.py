@@ -20,35 +20,39 @@ def _speaks(*protocols: str, **settings: Any) -> dict[str, Any]:
     return {"protocols": list(protocols), **settings}
 
 
+_OPENAI_PROTOCOLS = ("chat", "responses", "embeddings", "images", "transcriptions", "speech")
+CLAUDE_ON_BEDROCK = "bedrock-anthropic"
+
 KNOWN_PROVIDERS = {
     "openai": KnownProvider(
         "openai",
         "https://api.openai.com/v1",
-        _speaks("chat", "responses", "embeddings", ask_for_stream_usage=True, counts_tokens=True, stops_on_close=True),
+        _speaks(*_OPENAI_PROTOCOLS, "moderations", ask_for_stream_usage=True, counts_tokens=True, stops_on_close=True),
     ),
     "anthropic": KnownProvider(
         "anthropic",
         "https://api.anthropic.com/v1",
-        _speaks("messages", auth_header="x-api-key", requires_max_tokens=True, counts_tokens=True),
+        _speaks("messages", "chat", auth_header="x-api-key", chat_auth_header="authorization")
+        | {"ask_for_stream_usage": True, "requires_max_tokens": True, "counts_tokens": True},
     ),
     "azure": KnownProvider(
         "azure",
         "https://RESOURCE.openai.azure.com/openai/v1",
-        _speaks(
-            "chat", "responses", "embeddings", auth_header="api-key", ask_for_stream_usage=True, stops_on_close=True
-        ),
+        _speaks(*_OPENAI_PROTOCOLS, auth_header="api-key", ask_for_stream_usage=True, stops_on_close=True),
     ),
     "bedrock": KnownProvider(
         "aws",
-        "https://bedrock-mantle.REGION.api.aws/openai/v1",
-        _speaks("chat", "responses", ask_for_stream_usage=True),
+        "https://bedrock-runtime.REGION.amazonaws.com/openai/v1",
+        _speaks("chat", "responses", auth="aws", ask_for_stream_usage=True),
     ),
     # Bedrock serves Claude below another path, and a provider has one base URL.
-    "bedrock-anthropic": KnownProvider(
+    CLAUDE_ON_BEDROCK: KnownProvider(
         "aws",
         "https://bedrock-mantle.REGION.api.aws/anthropic/v1",
-        _speaks("messages", auth_header="x-api-key", requires_max_tokens=True),
+        _speaks("messages", auth="aws", requires_max_tokens=True),
     ),
+    "cohere": KnownProvider("cohere", "https://api.cohere.com/v2", _speaks("rerank")),
+    "voyage": KnownProvider("voyageai", "https://api.voyageai.com/v1", _speaks("embeddings", "rerank")),
     "gemini": KnownProvider(
         "google",
         "https://generativelanguage.googleapis.com/v1beta/openai",
@@ -65,11 +69,15 @@ KNOWN_PROVIDERS = {
         "deepseek", "https://api.deepseek.com/v1", _speaks("chat", ask_for_stream_usage=True, stops_on_close=True)
     ),
     "groq": KnownProvider(
-        "groq", "https://api.groq.com/openai/v1", _speaks("chat", "responses", ask_for_stream_usage=False)
+        "groq",
+        "https://api.groq.com/openai/v1",
+        _speaks("chat", "responses", "transcriptions", "speech", ask_for_stream_usage=False),
     ),
     # Mistral refuses fields that it does not know, stream_options among them.
     "mistral": KnownProvider(
-        "mistral", "https://api.mistral.ai/v1", _speaks("chat", "embeddings", ask_for_stream_usage=False)
+        "mistral",
+        "https://api.mistral.ai/v1",
+        _speaks("chat", "embeddings", "transcriptions", ask_for_stream_usage=False),
     ),
     "xai": KnownProvider(
         "x-ai", "https://api.x.ai/v1", _speaks("chat", "responses", ask_for_stream_usage=True, stops_on_close=True)

@@ -1,11 +1,13 @@
 """The doctor's checks of tables, streams and Lambda."""
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from farebox.operations.aws import aws_client
+from farebox.catalog.schema import Provider
+from farebox.operations.aws import aws_client, aws_session
 from farebox.operations.doctor.checks import Finding, attempt, judged
 
 Description = dict[str, Any]
@@ -17,6 +19,22 @@ _AMPLE_CONCURRENCY = 100
 def function_variables(function: str) -> dict[str, str]:
     configuration = aws_client("lambda").get_function_configuration(FunctionName=function)
     return dict(configuration.get("Environment", {}).get("Variables", {}))
+
+
+def check_bedrock(check: str, provider: Provider, parameters: dict[str, str] | None) -> Iterator[Finding]:
+    """`parameters` are the stack's, if there is one. Only a real call shows that AWS has opened a model."""
+    if parameters is not None:
+        well = f"none is needed: the gateway's role may call Bedrock in {provider.region}"
+        fix = "Deploy with the parameter Bedrock=enabled."
+        yield judged(
+            check, parameters.get("Bedrock") == "enabled", well, "the gateway's role may not call Bedrock", fix
+        )
+    elif os.environ.get("FAREBOX_STACK") == "local":
+        yield Finding(check, "skipped", "`dev` signs with any AWS keys that were in its environment when it started")
+    else:
+        credentials = aws_session().get_credentials()
+        well = f"none is needed: this shell has AWS credentials to sign with for {provider.region}"
+        yield judged(check, credentials, well, "there are no AWS credentials", "Set AWS_PROFILE, or access keys.")
 
 
 def check_table(label: str, name: str, expected: Description, settler: str | None, is_local: bool) -> Iterator[Finding]:

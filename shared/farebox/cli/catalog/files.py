@@ -1,21 +1,19 @@
-"""`farebox catalog`: checking the catalog file and adding models to it."""
+"""Checking a catalog file, and adding models to it."""
 
 import sys
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from farebox.cli.catalog.common import DryRunOption, figure
 from farebox.cli.output import JsonOption, print_table, show
-
-app = typer.Typer(help="Check the catalog of models and prices, and add to it.", no_args_is_help=True)
 
 _DEFAULT_FILE = Path("catalog.toml")
 
 
-@app.command()
 def check(
     file: Annotated[Path, typer.Argument(envvar="FAREBOX_CATALOG", help="The catalog file.")] = _DEFAULT_FILE,
     prices: Annotated[bool, typer.Option("--prices", help="Also compare prices with genai-prices.")] = False,
@@ -35,13 +33,12 @@ def check(
     catalog = load_catalog(file)
     report: dict[str, Any] = {"file": str(file)} | summarise(catalog)
     if prices:
-        report["prices"] = price_drift(catalog, datetime.now(UTC).date())
+        report["prices"] = price_drift(catalog, catalog.day)
     show(report, as_json, _print_check)
     if strict and (report["warnings"] or (prices and report["prices"]["drift"])):
         raise typer.Exit(1)
 
 
-@app.command()
 def add(
     models: Annotated[list[str], typer.Argument(metavar="PROVIDER/MODEL", help="MODEL as its provider names it.")],
     file: Annotated[
@@ -50,7 +47,7 @@ def add(
     max_output_tokens: Annotated[int | None, typer.Option(min=1, help="The model's maximum output.")] = None,
     context_window: Annotated[int | None, typer.Option(min=1, help="In tokens; default: as listed.")] = None,
     protocol: Annotated[
-        list[str] | None, typer.Option(help="chat, responses, messages or embeddings; repeat for more.")
+        list[str] | None, typer.Option(help="Such as chat, messages or images; repeat for more.")
     ] = None,
     input_modality: Annotated[
         list[str] | None, typer.Option(help="image, audio, video or file; repeat for more.")
@@ -59,8 +56,12 @@ def add(
         str | None, typer.Option(metavar="ENTRY", help="The genai-prices entry to take the price from.")
     ] = None,
     base_url: Annotated[str | None, typer.Option(metavar="URL", help="For a provider that is new to the file.")] = None,
+    region: Annotated[str | None, typer.Option(help="For Bedrock; default: $AWS_REGION.")] = None,
+    retires_on: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DATE", help="Default: the maker's date, if known.")
+    ] = None,
     reprice: Annotated[bool, typer.Option("--reprice", help="Update models that are already there.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the result without writing it.")] = False,
+    dry_run: DryRunOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Add models at their list prices, from the data bundled with genai-prices.
@@ -70,8 +71,10 @@ def add(
       farebox catalog add mistral/mistral-large-latest
       farebox catalog add xai/grok-4.7 --max-output-tokens 500000
       farebox catalog add azure/my-deployment --priced-as openai/gpt-6-luna
+      farebox catalog add bedrock/global.openai.gpt-6-luna --region us-east-1
       farebox catalog add openai/gpt-6.2-sol --reprice
     """
+    from farebox.catalog.load import today
     from farebox.operations.catalog.add import Choices, add_models
 
     choices = Choices(
@@ -81,10 +84,12 @@ def add(
         input_modalities=input_modality or (),
         priced_as=priced_as,
         base_url=base_url,
+        region=region,
+        retires_on=retires_on.date() if retires_on else None,
         reprice=reprice,
         ask=partial(typer.prompt, default="", show_default=False, err=True) if sys.stdin.isatty() else None,
     )
-    show(add_models(file, models, choices, datetime.now(UTC).date(), dry_run=dry_run), as_json, _print_added)
+    show(add_models(file, models, choices, today(), dry_run=dry_run), as_json, _print_added)
 
 
 def _print_check(report: dict[str, Any]) -> None:
@@ -106,7 +111,7 @@ def _print_drift(prices: dict[str, Any]) -> None:
     differing = {row["model"] for row in prices["drift"]}
     print(f"\nCompared with genai-prices {prices['version']}: {len(differing)} of {prices['compared']} models differ.")
     if differing:
-        rows = [[row["model"], row["key"], _figure(row["catalog"]), _figure(row["listed"])] for row in prices["drift"]]
+        rows = [[row["model"], row["key"], figure(row["catalog"]), figure(row["listed"])] for row in prices["drift"]]
         print_table(["Model", "Price", "Catalog", "Listed"], rows)
         print("To take a model's listed price: farebox catalog add MODEL --reprice")
     for row in prices["upcoming"]:
@@ -117,19 +122,31 @@ def _print_drift(prices: dict[str, Any]) -> None:
 
 def _print_added(report: dict[str, Any]) -> None:
     for name in report["providers_added"]:
-        print(f"Provider {name}: added. Give it a key with `farebox secret set {name}`.")
+        if name in report["signed_by_aws"]:
+            print(f"Provider {name}: added. It needs no key: deploy with the parameter Bedrock=enabled.")
+        else:
+            print(f"Provider {name}: added. Give it a key with `farebox secret set {name}`.")
     for model in report["models"]:
         matched = f", from the genai-prices entry {model['matched']}" if "matched" in model else ""
         print(f"{model['id']}: {model['action']}{matched}")
         if price := model.get("price"):
-            rates = ", ".join(f"${price[kind]} {kind}" for kind in ("input", "output") if kind in price)
-            print(f"  {rates}, per million tokens")
+            _print_price(price)
+        if day := model.get("retires_on"):
+            print(f"  Its calls are refused from {day}, when it retires")
         for change in model.get("changes", ()):
-            print(f"  {change['key']}: {_figure(change['catalog'])} -> {_figure(change['listed'])}")
-        for note in model["notes"]:
-            print(f"  Note: {note}")
+            print(f"  {change['key']}: {figure(change['catalog'])} -> {figure(change['listed'])}")
+        for remark in model["notes"]:
+            print(f"  Note: {remark}")
     print(f"Wrote {report['file']}." if report["written"] else f"{report['file']} is unchanged.")
 
 
-def _figure(figure: str | int | None) -> str:
-    return "none" if figure is None else str(figure)
+def _print_price(price: dict[str, Any]) -> None:
+    from farebox.wire.protocols import UNIT_FEES
+
+    if rates := ", ".join(f"${price[kind]} {kind}" for kind in ("input", "output") if kind in price):
+        print(f"  {rates}, per million tokens")
+    for unit, fee in price.get("fees", {}).items():
+        if unit in UNIT_FEES.values():
+            print(f"  ${fee} per {unit.replace('_', ' ')}")
+    for day, keys in price.get("starting", {}).items():
+        print(f"  From {day}, a change in {', '.join(keys)}")
