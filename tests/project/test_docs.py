@@ -4,11 +4,13 @@ A page's `sh` and `python` blocks run in order, in one shell, in a scratch folde
 A `console` block needs AWS or Docker, or never ends, so its `farebox` and `make` lines are only checked.
 """
 
+import json
 import os
 import re
 import shlex
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -19,6 +21,9 @@ from tests.support.commands import check_parses, leaf_commands
 from tests.support.processes import ROOT, Dev, environment
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RESELLING = ROOT / "docs/reselling.md"
+DEMO_CALL = Decimal(1 * 1 + 27 * 2) / 1_000_000
+RESOLD_CALL = DEMO_CALL * Decimal("1.25")
 BIN = Path(sys.executable).parent
 MAKE_TARGETS = set(re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M))
 
@@ -90,6 +95,54 @@ def test_a_pages_commands_run(page, outputs_of):
 def test_the_dynamodb_examples_find_items(operation, outputs_of):
     printed = [output for code, output in outputs_of(ROOT / "docs/dynamodb.md") if f"aws dynamodb {operation}" in code]
     assert printed and all(re.search(r"\d", output) for output in printed), printed
+
+
+def replies_to(command, printed):
+    """The JSON that the block with this command printed, and whatever text follows it."""
+    (output,) = (output for code, output in printed if command in code)
+    replies, decode = [], json.JSONDecoder().raw_decode
+    while (output := output.strip()).startswith("{"):
+        reply, end = decode(output)
+        replies.append(reply)
+        output = output[end:]
+    return replies, output
+
+
+@pytest.mark.shell
+@pytest.mark.timeout(300)
+def test_the_resellers_customer_sees_retail_figures_that_agree(outputs_of):
+    printed = outputs_of(RESELLING)
+    (credits, by_tag, by_resource, receipts), _ = replies_to("by=tag:feature", printed)
+    (budget,), _ = replies_to('"$browser" /credits', printed)
+    (wholesale,), _ = replies_to("usage?by=model", printed)
+
+    def calls(report):
+        return {row[report["by"][0]]: Decimal(row["charge_usd"]) / RESOLD_CALL for row in report["rows"]}
+
+    assert calls(by_tag) == {None: 1, "search": 2, "summary": 1}
+    assert calls(by_resource) == {"default": 2, "u123": 2}
+    assert [Decimal(receipt["charge_usd"]) for receipt in receipts["data"]] == [RESOLD_CALL] * 4
+    assert Decimal(budget["balance_usd"]) == Decimal("0.25") - 2 * RESOLD_CALL
+    assert [Decimal(lot["amount_usd"]) for lot in credits["expiring"]] == [1 - 3 * RESOLD_CALL, 15]
+    assert Decimal(credits["balance_usd"]) == 1 + 15 + 10 - 3 * RESOLD_CALL
+    assert Decimal(wholesale["total"]["margin_usd"]) == 4 * (RESOLD_CALL - DEMO_CALL)
+    assert not re.search("cost|margin|markup", json.dumps([credits, by_tag, by_resource, receipts, budget]))
+
+
+@pytest.mark.shell
+@pytest.mark.timeout(300)
+def test_the_resellers_statement_adds_up_and_is_as_the_page_shows_it(outputs_of):
+    (statement,), text = replies_to("/statement", outputs_of(RESELLING))
+    lines = {"opening_balance": 0, "grants": Decimal("31.50"), "adjustments": RESOLD_CALL - Decimal("5.50")}
+    lines["charges"] = -4 * RESOLD_CALL
+    lines["closing_balance"] = sum(lines.values())
+    stated = {name: Decimal(statement[f"{name}_usd"]) for name in lines}
+    assert stated | {"charges": -stated["charges"]} == lines
+    moved = sum(Decimal(movement["amount_usd"]) for movement in statement["movements"])
+    assert moved - sum(Decimal(row["charge_usd"]) for row in statement["models"]) == lines["closing_balance"]
+    assert str(lines["closing_balance"]) in text
+    table = re.findall(r"^\| ([\w ]+) \| (-?\d+\.\d+) \|", RESELLING.read_text(), re.M)
+    assert {name.lower().replace(" ", "_"): Decimal(dollars) for name, dollars in table} == lines
 
 
 @each_page("console")
