@@ -14,12 +14,11 @@ from farebox.errors import Invalid
 from farebox.ledger.rules.keys import SECRET_PREFIX, hash_of, id_of, new_secret
 from farebox.ledger.store import Store
 from farebox.operations import Json
-from farebox.operations.csv_text import escaped, unescaped
+from farebox.operations.csv_text import BYTE_ORDER_MARK, escaped, unescaped
 from farebox.operations.keys import list_keys, secret_from
 
 _COLUMNS = ["name", "key", "key_id", "account"]
 _HEADER = ",".join(_COLUMNS) + "\r\n"
-_BYTE_ORDER_MARK = "\N{BYTE ORDER MARK}"
 _SECRET = re.compile(SECRET_PREFIX + "[0-9a-f]{48}")
 _OWNER_ONLY = 0o600
 
@@ -40,9 +39,11 @@ async def derived_keys(store: Store, account: str, seed: bytes) -> list[Json]:
 
 def keys_csv(account: str, secrets: Mapping[str, str], *, with_header: bool = True) -> bytes:
     text = io.StringIO()
-    text.write(_BYTE_ORDER_MARK + _HEADER if with_header else "")
-    rows = ([escaped(name), secret, id_of(hash_of(secret)), escaped(account)] for name, secret in secrets.items())
-    csv.writer(text).writerows(rows)
+    text.write(BYTE_ORDER_MARK + _HEADER if with_header else "")
+    for name, secret in secrets.items():
+        # Bare cells suit a script, but a spreadsheet that splits at semicolons could make a formula of half a name.
+        writer = csv.writer(text, quoting=csv.QUOTE_ALL if ";" in name + account else csv.QUOTE_MINIMAL)
+        writer.writerow([escaped(name), secret, id_of(hash_of(secret)), escaped(account)])
     return text.getvalue().encode()
 
 

@@ -45,7 +45,9 @@ class Step:
 
     def view(self) -> Json:
         old = settings_of(self.before.terms) if self.before else {}
-        changes = {column: {"from": text_of(old.get(column)), "to": text_of(new)} for column, new in self.changes.items()}
+        changes = {
+            column: {"from": text_of(old.get(column)), "to": text_of(new)} for column, new in self.changes.items()
+        }
         return {"action": self.action, "name": self.name, "row": self.row, "changes": changes, "key": self.gets_key}
 
 
@@ -104,7 +106,9 @@ async def plan_list(store: Store, account: str, data: bytes, *, prune: bool = Fa
             continue
         stage = Stage.FORMER_TEAMS if purse and purse.members else Stage.MEMBERS
         stage = stage if after[name]["team"] else Stage.TEAMLESS
-        plan.steps.append(Step("update" if purse else "create", name, row.number, stage, changes[name], purse, gets_key))
+        plan.steps.append(
+            Step("update" if purse else "create", name, row.number, stage, changes[name], purse, gets_key)
+        )
     # Suspending a team that has no row would stop its members who do.
     spared = {DEFAULT_RESOURCE, *rows, *(after[name]["team"] for name in rows)}
     plan.missing = [name for name in roster if name not in spared and before[name]["status"] == "active"]

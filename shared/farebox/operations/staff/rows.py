@@ -93,13 +93,15 @@ _READERS: dict[str, Callable[[str], Any]] = {"name": _name, "team": _name, "mode
 
 
 def settings_of(terms: Terms) -> Settings:
-    budgets = {limit.period: limit.amount for limit in terms.limits if limit.kind == "budget"}
+    budgets = {limit.period: Decimal(decimal_text(limit.amount)) for limit in terms.limits if limit.kind == "budget"}
     amounts = {column: budgets.get(period) for column, period in BUDGETS.items()}
     return {"team": terms.parent, **amounts, "models": terms.models, "status": terms.status}
 
 
 def amendment_of(settings: Settings) -> Amendment:
-    budgets = [LimitChange("budget", settings[column], period) for column, period in BUDGETS.items() if column in settings]
+    budgets = [
+        LimitChange("budget", settings[column], period) for column, period in BUDGETS.items() if column in settings
+    ]
     return Amendment(
         limit_changes=budgets,
         parent=settings.get("team", UNCHANGED),

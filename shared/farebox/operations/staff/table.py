@@ -75,7 +75,9 @@ def _find_list(data: bytes) -> tuple[Sheet, int]:
         known, index = _header_of(sheet.rows)
         if known:
             return sheet, index
-    raise Invalid(f"none of the first {_HEADER_WITHIN} rows is a header with `name`; the columns are {', '.join(COLUMNS)}")
+    raise Invalid(
+        f"none of the first {_HEADER_WITHIN} rows is a header with `name`; the columns are {', '.join(COLUMNS)}"
+    )
 
 
 def _read_csv(data: bytes) -> Sheet:
