@@ -2,7 +2,7 @@
 
 from fastapi import Depends, FastAPI, Request
 
-from farebox.admin import accounts, keys, reports
+from farebox.admin import accounts, keys, reports, staff
 from farebox.admin.errors import answer_errors
 from farebox.admin.responses import Failure
 from farebox.errors import Invalid
@@ -28,6 +28,6 @@ app = FastAPI(
     responses={status: {"model": Failure, "description": "A failure"} for status in ("4XX", "5XX")},
     generate_unique_id_function=lambda route: route.name,
 )
-for module in (accounts, keys, reports):
+for module in (accounts, keys, reports, staff):
     app.include_router(module.router)
 answer_errors(app)

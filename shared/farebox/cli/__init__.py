@@ -19,6 +19,7 @@ _COMMANDS = {
     "dev": ("servers", "Run the whole system on loopback, with no AWS account."),
     "serve": ("servers", "Run the gateway alone, on existing tables."),
     "balance": ("manage.accounts", "An account's balance, holds and limits."),
+    "apply": ("manage.apply", "Make an account's people and teams match a spreadsheet."),
     "usage": ("reports.usage", "Who spent what: tokens, cost, charge and margin."),
     "statement": ("reports.statement", "A month's balances, grants and charges."),
     "explain": ("reports.explain", "One call: how its charge adds up, or why it was refused."),

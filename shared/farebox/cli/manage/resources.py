@@ -20,11 +20,14 @@ from farebox.cli.manage.settings import (
 )
 from farebox.cli.options import Account
 from farebox.cli.output import JsonOption, YesOption, confirm, show
+from farebox.cli.output.spreadsheet import CsvOption, one_format, print_csv
 from farebox.cli.target import on_ledger
 from farebox.errors import Invalid
 from farebox.money import to_nanos
 from farebox.operations import accounts, terms
 from farebox.operations.ends import end_of_boost
+from farebox.operations.staff.roster import export_rows
+from farebox.operations.staff.table import COLUMNS
 from farebox.operations.tables import Tables
 from farebox.operations.terms import Amendment, amend
 
@@ -71,14 +74,19 @@ async def create(
 
 @app.command("list")
 @on_ledger
-async def list_all(store: Tables, account: Account, as_json: JsonOption = False) -> None:
-    """An account's resources.
+async def list_all(store: Tables, account: Account, as_csv: CsvOption = False, as_json: JsonOption = False) -> None:
+    """An account's resources. The CSV is a staff list, for `farebox apply`.
 
     \b
-    Example:
+    Examples:
       farebox resource list acme
+      farebox resource list acme --csv > staff.csv
     """
-    show(await accounts.list_resources(store, account), as_json, print_purses)
+    one_format(as_json, as_csv)
+    if as_csv:
+        print_csv(COLUMNS, await export_rows(store, account))
+    else:
+        show(await accounts.list_resources(store, account), as_json, print_purses)
 
 
 @app.command("show")
