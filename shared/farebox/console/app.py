@@ -13,14 +13,16 @@ from starlette.types import ASGIApp
 
 from farebox.console.form import Form
 from farebox.console.guard import STATIC_PATH, Guard, matches
-from farebox.console.pages import accounts, actions, ledger, reports, settings
+from farebox.console.pages import accounts, actions, ledger, reports, settings, staff
 from farebox.console.rendering import render
 from farebox.console.visit import Console, Visit
 from farebox.errors import FareboxError, NotFound, StorageError, Unavailable
+from farebox.operations.staff.cells import MAX_FILE_BYTES
 
 Page = Callable[[Visit], Awaitable[Response]]
 
 _MAX_FORM_BYTES = 128 * 1024
+_MAX_UPLOAD_BYTES = 4 * MAX_FILE_BYTES  # So that a file that is somewhat too large is told so on the page.
 
 _PAGES: dict[str, Page] = {
     "": accounts.directory,
@@ -34,6 +36,8 @@ _PAGES: dict[str, Page] = {
     "statement": reports.statement,
     "refusals": reports.refusals,
     "new-key": actions.show_new_key,
+    "staff-keys": staff.download_keys,
+    "staff-csv": staff.download_list,
 }
 _FORMS: dict[str, Page] = {
     "onboard": actions.onboard,
@@ -42,6 +46,7 @@ _FORMS: dict[str, Page] = {
     "grant": actions.grant,
     "create-key": actions.create_key,
     "revoke-key": actions.revoke_key,
+    "staff-plan": staff.review,
 }
 
 
@@ -54,6 +59,12 @@ def build_app(console: Console) -> ASGIApp:
             Route(f"{root}/{name}", partial(_answer, console, page), methods=["GET", "POST"])
             for name, page in _FORMS.items()
         ),
+        Route(
+            f"{root}/staff",
+            partial(_answer, console, staff.upload),
+            methods=["GET", "POST"],
+            max_body_size=_MAX_UPLOAD_BYTES,
+        ),
         Route(f"{root}/{{rest:path}}", partial(_answer, console, _no_such_page)),
     ]
     return Guard(Starlette(routes=routes, max_body_size=_MAX_FORM_BYTES), console.access, _locked)
@@ -64,7 +75,7 @@ async def _answer(console: Console, page: Page, request: Request) -> Response:
     try:
         if not visit.is_post:
             return await page(visit)
-        visit.form = Form(dict(parse_qsl((await request.body()).decode(errors="replace"))))
+        await _read_form(visit, request)
         if not matches(visit.form.text("form_token"), console.access.form_token):
             return _locked()
         async with console.posting:
@@ -76,6 +87,15 @@ async def _answer(console: Console, page: Page, request: Request) -> Response:
     except FareboxError as error:
         status, title = (404, "Not found") if isinstance(error, NotFound) else (400, "That cannot be shown")
         return visit.render("problem", status, title=title, cause=str(error), is_cut_off=False)
+
+
+async def _read_form(visit: Visit, request: Request) -> None:
+    if not request.headers.get("content-type", "").startswith("multipart/form-data"):
+        visit.form = Form(dict(parse_qsl((await request.body()).decode(errors="replace"))))
+        return
+    async with request.form(max_files=1) as parts:
+        visit.form = Form({name: part for name, part in parts.items() if isinstance(part, str)})
+        visit.files = {name: await part.read() for name, part in parts.items() if not isinstance(part, str)}
 
 
 async def _no_such_page(visit: Visit) -> Response:

@@ -13,6 +13,7 @@ from starlette.responses import RedirectResponse, Response
 from farebox.console.form import Form
 from farebox.console.guard import Access
 from farebox.console.rendering import render
+from farebox.console.staff_upload import StaffUpload
 from farebox.operations.checks import check_text
 from farebox.operations.tables import Tables
 
@@ -48,6 +49,7 @@ class Console:
     key_seed: bytes = field(default_factory=secrets.token_bytes)
     secrets_to_show: dict[str, str | None] = field(default_factory=dict)  # By key id; None once shown.
     notices: dict[str, Notice] = field(default_factory=dict)
+    staff_uploads: dict[str, StaffUpload] = field(default_factory=dict)
 
 
 class Visit:
@@ -60,6 +62,7 @@ class Visit:
         self.page = request.scope["path"].removeprefix(f"{console.access.root}/")
         self.is_post = request.method == "POST"
         self.form = Form(self.query)
+        self.files: dict[str, bytes] = {}
 
     @property
     def account(self) -> str:

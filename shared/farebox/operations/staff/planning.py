@@ -130,7 +130,7 @@ def _by_name(listed: list[Row], roster: Mapping[str, Purse], findings: Findings)
             place = f"row {rows[other].number}" if other in rows else "the account"
             cause = f"{quoted(row.name)} is nearly {quoted(other)}, in {place}: spell it the same, or tell them apart"
         elif row.name not in roster and _TOTAL.fullmatch(row.name):
-            cause = f"{quoted(row.name)} looks like a row of sums, not a person: remove it"
+            cause = f"{quoted(row.name)} looks like a row of sums, not a person: remove it, or create it by hand first"
         else:
             rows[row.name] = row
             continue
