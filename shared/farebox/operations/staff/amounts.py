@@ -17,6 +17,7 @@ _BY_DECIMAL_MARK = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?"),
 }
+_SCIENTIFIC = re.compile(r"\d([.,]\d+)?e[-+]?\d\d?", re.ASCII | re.I)
 _SWAP_MARKS = str.maketrans(".,", ",.")
 _LONGEST = 60
 
@@ -31,6 +32,8 @@ def decimal_mark(cells: Iterable[Cell], separator: str | None) -> str | None:
 
 
 def read_amount(cell: str | Decimal, mark: str | None) -> Decimal:
+    if isinstance(cell, str) and _SCIENTIFIC.fullmatch(cell):
+        cell = Decimal(cell.replace(",", "."))
     if isinstance(cell, Decimal):
         check_usd(quoted(str(cell)), cell)
         return Decimal(decimal_text(cell))

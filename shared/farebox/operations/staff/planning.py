@@ -20,7 +20,7 @@ from farebox.operations.staff.rows import BUDGETS, NONE, Row, Settings, read_row
 from farebox.operations.staff.table import Findings
 from farebox.operations.terms import require_open
 
-_TOTAL = re.compile(r"(grand |sub-? ?)?(totals?|sum):?", re.I)
+_FOOTER = re.compile(r"(grand |sub-? ?)?(totals?|sum):?|[-=_*`~]{3,}|(notes?|source):.*", re.I)
 _NAMES_IN_A_NOTE = 5
 
 
@@ -129,8 +129,8 @@ def _by_name(listed: list[Row], roster: Mapping[str, Purse], findings: Findings)
         elif other != row.name:
             place = f"row {rows[other].number}" if other in rows else "the account"
             cause = f"{quoted(row.name)} is nearly {quoted(other)}, in {place}: spell it the same, or tell them apart"
-        elif row.name not in roster and _TOTAL.fullmatch(row.name):
-            cause = f"{quoted(row.name)} looks like a row of sums, not a person: remove it, or create it by hand first"
+        elif row.name not in roster and _FOOTER.fullmatch(row.name):
+            cause = f"{quoted(row.name)} looks like a total or a footer, not a person: remove it, or create it by hand first"
         else:
             rows[row.name] = row
             continue
