@@ -130,7 +130,7 @@ def _by_name(listed: list[Row], roster: Mapping[str, Purse], findings: Findings)
             place = f"row {rows[other].number}" if other in rows else "the account"
             cause = f"{quoted(row.name)} is nearly {quoted(other)}, in {place}: spell it the same, or tell them apart"
         elif row.name not in roster and _FOOTER.fullmatch(row.name):
-            cause = f"{quoted(row.name)} looks like a total or a footer, not a person: remove it, or create it by hand first"
+            cause = f"{quoted(row.name)} looks like a total or a footer: remove it, or create that resource first"
         else:
             rows[row.name] = row
             continue
@@ -160,7 +160,9 @@ def _objection(
         return f"{quoted(name)} is closed, and closing is final: remove the row, or use another name"
     if changes.get("status") == "closed":
         # With no such resource there is nothing to close, as when one account's list is applied to another.
-        return before and "a list cannot close, which is final: write suspended, or use `farebox resource close`"
+        return (
+            "a list cannot close, which is final: write suspended, or use `farebox resource close`" if before else None
+        )
     if not (team := changes.get("team")):
         return None
     if team == name:
