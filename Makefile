@@ -17,6 +17,7 @@ COMPILE := $(BIN)/uv pip compile --quiet --generate-hashes --no-header --no-anno
 FOR_USERS := --universal --python-version 3.11
 FOR_LAMBDA := --python-platform linux --python-version 3.14
 CONVERTER := tests/support/real_model/requirements
+SPEAKER := tests/support/real_model/speaker
 MINISTACK := tests/deployment/engines/ministack
 
 .PHONY: dev test test-extra bench bench-features simulate lint format install lock
@@ -60,6 +61,7 @@ lock: | $(BIN)/uv
 	$(COMPILE) $(FOR_USERS) $(ARGS) pyproject.toml --group dev --output-file requirements/dev.txt
 	$(COMPILE) $(FOR_USERS) $(ARGS) --group installer --output-file requirements/installer.txt
 	$(COMPILE) $(FOR_USERS) $(ARGS) $(CONVERTER).in --output-file $(CONVERTER).txt
+	$(COMPILE) $(FOR_USERS) $(ARGS) $(SPEAKER).in --output-file $(SPEAKER).txt
 	$(COMPILE) $(FOR_LAMBDA) $(ARGS) $(MINISTACK).in --output-file $(MINISTACK).txt
 	for group in gateway workers admin; do \
 	  $(COMPILE) $(FOR_LAMBDA) --constraints requirements/dev.txt --group $$group --output-file requirements/$$group.txt || exit; \
