@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from farebox.wire.demand import FIELDS_READ
 from tests.gateway.conftest import model
+from tests.gateway.test_large_bodies import upload
 from tests.gateway.test_recordings import FOLDER
 from tests.gateway.test_refusals import VALUES
 from tests.support.provider import RESET, Gate, Reply, Stall, frame
@@ -24,7 +25,7 @@ TRANSCRIBE, SPEAK = "/v1/audio/transcriptions", "/v1/audio/speech"
 MODERATE, RERANK, COMPACT = "/v1/moderations", "/v1/rerank", "/v1/responses/compact"
 FORM = {"content-type": "multipart/form-data; boundary=edge"}
 MODELS = {
-    "draw": ("images", "input = 5, image_input = 8, image_output = 30"),
+    "draw": ("images", "input = 5, image_input = 8, output = 10, image_output = 30"),
     "each": ("images", "fees = { image = 0.04 }"),
     "timed": ("transcriptions", "fees = { second = 0.0001 }"),
     "hear": ("transcriptions", "input = 2, audio_input = 6, output = 10"),
@@ -36,6 +37,7 @@ MODELS = {
     "rank": ("rerank", "input = 1"),
     "small": ("responses", "input = 1, output = 2"),
 }
+ROUTER = '\napi_key = "env:FAKE_API_KEY"\nbilling = "reported"'
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +45,8 @@ def session_gateway(make_gateway, session_provider):
     protocols = json.dumps(sorted({protocol for protocol, _ in MODELS.values()}))
     tables = [f'[providers.fake]\nbase_url = "{session_provider.base_url}"\nprotocols = {protocols}']
     tables += [model(name, price=price, protocols=f'["{protocol}"]') for name, (protocol, price) in MODELS.items()]
+    tables.append(tables[0].replace("providers.fake", "providers.router") + ROUTER)
+    tables.append(model("each", "router", "fees = { image = 0.1 }", protocols='["images"]'))
     tables.append('[profiles.ears]\nmodels = ["fake/timed", "fake/hear"]')
     with make_gateway("\n".join(tables), {"FAREBOX_PROVIDER_SILENCE_SECONDS": 2}) as gateway:
         yield gateway
@@ -98,6 +102,7 @@ def used(**usage):
 
 PICTURE = {"b64_json": "AAAA"}
 DRAWN = used(input_tokens=110, input_tokens_details={"image_tokens": 100}, output_tokens=4_000)
+DRAWING_DONE = {"type": "image_generation.completed"} | PICTURE
 TEXT = {"content_type": "text/plain"}
 AUDIO = {"content_type": "audio/mpeg"}
 
@@ -154,6 +159,86 @@ CHARGES = {
     "search units": (ranking(count=150), Reply.json({"meta": {"billed_units": {"search_units": 2}}}), 4_000, False),
     "search units with no usage": (ranking(count=250), Reply.json({"results": [{}]}), 6_000, True),
     "ranked tokens": (ranking("rank"), Reply.json({"data": [{}]} | used(total_tokens=30)), 30, False),
+    "words beside a picture": (
+        drawing(),
+        Reply.json({"data": [PICTURE]} | used(output_tokens=4_100, output_tokens_details={"text_tokens": 100})),
+        1_000 + 120_000,
+        False,
+    ),
+    "xAI's cost": (
+        drawing(model="router/each"),
+        Reply.json({"data": [PICTURE]} | used(cost_in_usd_ticks=200_000_000)),
+        20_000,
+        False,
+    ),
+    "OpenRouter's cost of each streamed picture": (
+        drawing(model="router/each", n=2, stream=True),
+        Reply.sse(*[frame(DRAWING_DONE | used(cost=0.03))] * 2, DONE),
+        60_000,
+        False,
+    ),
+    "Together's pictures to draw from": (
+        drawing(reference_images=["data:image/png;base64,AAAA"] * 2, width=1024, height=1024),
+        Reply.json({"data": [PICTURE]}),
+        15 + 2 * 64_000 + 240_000,
+        True,
+    ),
+    "Groq's transcript": (hearing(), Reply.json({"text": "Hi", "x_groq": {"id": "req_1"}}), 400, True),
+    "vLLM's length, in quotes": (hearing(), Reply.json({"text": "Hi", "duration": "6.5"}), 700, False),
+    "a length, and usage without one": (hearing(), Reply.json({"duration": 6} | used(seconds=None)), 600, False),
+    "Mistral's audio, only in the total": (
+        hearing("hear"),
+        Reply.json({"text": "Hi"} | used(prompt_tokens=4, completion_tokens=10, total_tokens=389)),
+        379 * 6 + 100,
+        False,
+    ),
+    "Mistral's streamed transcript": (
+        hearing(stream="true"),
+        Reply.sse(frame({"type": "transcription.done", "text": "Hi"} | used(prompt_audio_seconds=3))),
+        300,
+        False,
+    ),
+    "Mistral's pieces, then a break": (
+        hearing(stream="true"),
+        Reply.sse(*[frame({"type": "transcription.text.delta", "text": "x" * 40})] * 9, RESET),
+        900,
+        True,
+    ),
+    "Mistral's speech, in JSON": (speaking(), Reply.json({"audio_data": "AAAA"}), 150, False),
+    "Mistral's spoken tokens": (
+        speaking("say", stream=True),
+        Reply.sse(frame({"type": "speech.audio.done"} | used(prompt_tokens=7, completion_tokens=100))),
+        7 + 1_200,
+        False,
+    ),
+    "Together's speech, then a break": (
+        speaking(stream=True),
+        Reply.sse(frame({"object": "audio.tts.chunk", "b64": "AAAA"}), RESET),
+        150,
+        False,
+    ),
+    "Cohere's tokens, by kind": (
+        ranking("rank"),
+        Reply.json({"results": [{}], "meta": {"billed_units": {"text_tokens": 30.0, "image_tokens": 12.0}}}),
+        42,
+        False,
+    ),
+    "OpenRouter's search units": (ranking(), Reply.json(used(search_units=1, total_tokens=30)), 2_000, False),
+    "a ranking as a bare list": (ranking(), Reply.json([{"index": 0, "score": 1}]), 2_000, True),
+    "a transcript as a JSON string": (hearing(), Reply(b'"Hi"'), 400, True),
+    "a picture as bytes": (drawing("each"), Reply(b"\x89PNG", content_type="image/png"), 40_000, True),
+    "pictures that are cut after the first": (
+        drawing("each", n=3, stream=True),
+        Reply.sse(frame(DRAWING_DONE), Stall()),
+        120_000,
+        True,
+    ),
+    "tokens that are cut after the first picture": (
+        drawing(n=2, stream=True),
+        Reply.sse(frame(DRAWING_DONE | DRAWN), Stall()),
+        120_850 + 5 + 240_000,
+        True,
+    ),
 }
 
 
@@ -189,6 +274,9 @@ def test_the_hold_grows_with_what_is_asked_for(send, gateway, provider, new_acco
         ({"quality": "max"}, 4),
         ({"size": "3840x2160"}, 6),
         ({"frame_count": 16}, 16),
+        ({"num_images": 3}, 3),
+        ({"width": 3840, "height": 2160}, 6),
+        ({"resolution": "4K"}, 6),
     ]:
         assert hold(drawing(**{"size": "1024x1024"} | fields)) > (times - Decimal("0.1")) * ordinary
     assert hold(hearing(file=b"x" * 750_000)) == Decimal("0.1010")
@@ -219,6 +307,35 @@ def test_a_form_arrives_as_written_but_for_its_model(send, provider):
 
 
 GOOD = hearing(file=b"x")[1]
+FILE_NAMED = 'name="file"; filename="a é.bin"'.encode()
+# The boundary as the Content-Type gives it, how the file is named, and what follows the last boundary.
+DIALECTS = {
+    "a browser's backslash": ("----WebKit7MA4", rb'name="file"; filename="say %22hi%22\"', b"\r\n"),
+    "Go's escapes": ('"a b\'()+_,-./:=?z"', rb'name="file"; filename="say \"hi\"; a=b\\"', b"\r\n"),
+    "Go's sorted parameters": ("edge; charset=utf-8", b"filename=a.wav; name=file", b""),
+    ".NET": ('"0e1f-4a"', b"name=file; filename=\"=?utf-8?B?w6k=?=\"; filename*=utf-8''%C3%A9", b"\r\n\r\n"),
+}
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_each_clients_way_of_writing_a_form_is_taken(gateway, provider, account, dialect):
+    declared, naming, ending = DIALECTS[dialect]
+    boundary = declared.partition(";")[0].strip('"').encode()
+    body = GOOD.replace(b"edge", boundary).replace(FILE_NAMED, naming).removesuffix(b"\r\n") + ending
+    provider.script(Reply.json({"text": "Hi"}))
+    headers = {"content-type": f"multipart/form-data; boundary={declared}"}
+    assert gateway.call(TRANSCRIBE, body, key=account.key, headers=headers).status == 200
+    assert provider.requests[0].body == body.replace(b"fake/timed", b"timed-1")
+
+
+def test_a_form_can_come_by_upload(gateway, provider, account):
+    path, body = hearing()
+    provider.script(Reply.json({"text": "Hi"}))
+    gateway.call(f"{path}?upload={upload(gateway, account.key, body)['id']}", b"", key=account.key, headers=FORM)
+    assert provider.requests[0].body == body.replace(b"fake/timed", b"timed-1")
+    assert account.charges() == [Decimal("0.0004")]
+
+
 REFUSALS = {
     "two models": ((TRANSCRIBE, part("model", "fake/hear") + GOOD), "ambiguous_field"),
     "another casing": ((TRANSCRIBE, part("Model", "dear") + GOOD), "ambiguous_field"),
@@ -231,6 +348,15 @@ REFUSALS = {
     "a form cut short": ((TRANSCRIBE, GOOD[:-8]), None),
     "no file": ((TRANSCRIBE, {"model": "fake/timed"}), "unsupported_value"),
     "audio elsewhere": (hearing(url="https://example.invalid/a.mp3"), "unsupported_value"),
+    "audio elsewhere, at OpenRouter": (hearing(source_url="https://example.invalid/a.mp3"), "unsupported_value"),
+    "audio elsewhere, at Together": (
+        (TRANSCRIBE, form(("file", "https://example.invalid/a.mp3"), decoy=b"x", model="fake/timed")),
+        "unsupported_value",
+    ),
+    "a file that Go reads as text": ((TRANSCRIBE, GOOD.replace(FILE_NAMED, b'name="file"; filename=""')), None),
+    "a name in a file name": ((TRANSCRIBE, GOOD.replace(b".bin", b"; name=model; ")), None),
+    "too much text": ((TRANSCRIBE, part("prompt", "\0" * 600_000) * 2 + GOOD), None),
+    "a stored voice, at Mistral": (speaking(voice_id="9"), "unsupported_value"),
     "a form where there is none": ((SPEAK, GOOD), "invalid_json"),
     "a stored edit": ((EDIT, drawing(previous_request_id="req_9")[1]), "unsupported_value"),
     "a stored picture": ((EDIT, drawing(images=[{"file_id": "file-9"}])[1]), "unsupported_value"),

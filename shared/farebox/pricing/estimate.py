@@ -56,7 +56,7 @@ def usage_of(request: Request, reply: Reply, *, is_broken: bool = False) -> Usag
 def usage_when_cut(request: Request, reply: Reply, quiet_ms: int) -> Usage:
     """For a call that Farebox cut. The model is taken to have been at work while no output was arriving."""
     if reply.result and request.demand.task_size:  # It is taken to have done the whole task.
-        return task_usage(request.model, request.demand.protocol, request.demand.task_size, reply.result)
+        return task_usage(request.model, request.demand.protocol, request.demand.task_size, reply.result, is_cut=True)
     usage = _reported(request, reply)
     if reply.has_usage and reply.has_finished:
         return usage

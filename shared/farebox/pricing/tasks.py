@@ -20,7 +20,7 @@ def most_usd(model: Model, protocol: Protocol, size: Size) -> Decimal:
         return marked_up(sum(by_token, Decimal(0)) / MILLION + by_unit, model.markup_percent)
 
 
-def task_usage(model: Model, protocol: Protocol, size: Size, result: Result) -> Usage:
+def task_usage(model: Model, protocol: Protocol, size: Size, result: Result, *, is_cut: bool = False) -> Usage:
     """What the reply reports, and for what it leaves out, what the request says."""
     task = TASKS[protocol.name]
     reported, estimated = task.reported(result), task.estimated(size.likely, result)
@@ -32,10 +32,24 @@ def task_usage(model: Model, protocol: Protocol, size: Size, result: Result) -> 
             usage.calls[unit] = reported.units or estimated.units
         else:
             usage.estimated_calls[unit] = estimated.units
-    if result.usages and model.provider.billing == "reported":
-        usage.cost_usd, usage.own_key_cost_usd = reported_costs(result.usages[-1])
-    usage.estimated = bool(run.estimated or usage.estimated_calls) and not usage.cost_usd
+    if is_cut and task.comes_in_units and 0 < reported.units < estimated.units:
+        _add_undelivered(usage, model, protocol, estimated, estimated.units - reported.units)
+    elif model.provider.billing == "reported":
+        costs = [reported_costs(each) for each in result.usages[0 if task.comes_in_units else -1 :]]
+        with localcontext(EXACT):
+            usage.cost_usd = sum((cost for cost, _ in costs if cost), Decimal(0))
+            usage.own_key_cost_usd = sum((cost for _, cost in costs if cost), Decimal(0))
+    usage.estimated = bool(run.estimated or usage.estimated_calls) and not (usage.cost_usd or usage.own_key_cost_usd)
     return usage
+
+
+def _add_undelivered(usage: Usage, model: Model, protocol: Protocol, whole: Work, missing: int) -> None:
+    """The provider goes on to finish a call that is cut."""
+    (run,) = usage.passes
+    if run.tokens:  # Otherwise they are estimated already, for the whole.
+        run.estimated = {kind: count * missing // whole.units for kind, count in _tokens(model, whole).items()}
+    if _unit_fee(model, protocol):
+        usage.estimated_calls[UNIT_FEES[protocol.name]] = missing
 
 
 def _unit_fee(model: Model, protocol: Protocol) -> Decimal | None:

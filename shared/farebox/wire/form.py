@@ -10,17 +10,23 @@ from farebox.wire.body import AmbiguousField, Body
 from farebox.wire.members import MAX_MEMBERS, Edit
 
 _MAX_HEAD_BYTES = 4096
-_MAX_FIELD_BYTES = 1 << 20
-_CONTENT_TYPE = re.compile(rb'multipart/form-data\s*;.*?\bboundary=("?)([\w\'()+,./:=?-]{1,70})\1\s*(?:;|\Z)', re.I)
+_MAX_READ_BYTES = 1 << 20  # Of all the fields that are read.
+_ATTACHED = ("file", "image", "mask", "markup")  # The fields that are read, and yet may be files.
+_CONTENT_TYPE = re.compile(rb'multipart/form-data\s*;.*?\bboundary=("?)([\w\'()+,./:=? -]{1,70}?)\1\s*(?:;|\Z)', re.I)
 # Only the plain forms are taken, so that no provider's parser can see another name or value than we do.
-_DISPOSITION = re.compile(
-    rb'content-disposition:[ \t]*form-data;[ \t]*name=("?)([\w.\[\]-]+)\1'
-    rb'(;[ \t]*filename=(?:"(?:[^"\\\r\n]|\\.)*"|[^";\s]+))?(?:;[ \t]*filename\*=[^";\s]+)?',
-    re.I,
-)
+_NAME = rb';[ \t]*name=(?P<quote>"?)(?P<name>[\w.\[\]-]+)(?P=quote)'
+# Some clients escape a quote or a backslash with a backslash, and others write a backslash bare, even at the end.
+_FILE_NAME = rb'(?:;[ \t]*filename=(?P<file>"(?:[^"\\\r\n]|\\[^\r\n])*"|"[^"\r\n]*"(?=\Z|;[ \t]*filename\*)|[^";\s]+))?'
+_ENCODED_FILE_NAME = rb'(?:;[ \t]*filename\*=[^";\s]+)?'
+_DISPOSITIONS = [
+    re.compile(rb"content-disposition:[ \t]*form-data" + parameters, re.I)
+    for parameters in (_NAME + _FILE_NAME + _ENCODED_FILE_NAME, _FILE_NAME + _NAME)
+]
+_ANY_NAME = re.compile(rb";\s*name\s*\*?=", re.I)
 _OTHER_HEADER = re.compile(
-    rb"content-(?:type|length):[^\r\n]*|content-transfer-encoding:[ \t]*(?:binary|[78]bit)", re.I
+    rb"content-(?:type|length|id):[^\r\n]*|content-transfer-encoding:[ \t]*(?:binary|[78]bit)", re.I
 )
+_END = re.compile(rb"--\s{0,16}")
 _FLAGS = {"true": True, "false": False}
 
 
@@ -66,36 +72,43 @@ def _parts(content: bytes | bytearray, boundary: bytes) -> Iterator[_Part]:
         raise InvalidForm("it does not start with its boundary")
     for _ in range(MAX_MEMBERS):
         position += len(boundary)
-        if content.startswith(b"--", position) and len(content) - position <= len(b"--\r\n"):
+        if _END.fullmatch(content, position):
             return
         head_end = content.find(b"\r\n\r\n", position, position + _MAX_HEAD_BYTES)
         following = content.find(boundary, position)
         is_whole = content.startswith(b"\r\n", position) and position < head_end <= following - 6
         if not (is_whole and content.startswith(b"\r\n", following - 2)):
             raise InvalidForm("a part is cut short, or its lines do not end in CRLF")
-        name, is_file = _disposition(bytes(content[position + 2 : head_end]))
-        yield _Part(name, is_file, head_end + 4, following - 2)
+        name, file_name = _disposition(bytes(content[position + 2 : head_end]))
+        start, end = head_end + 4, following - 2
+        if file_name == b'""' and end > start:  # Go reads it as text, and others as a file.
+            raise InvalidForm("a file has an empty file name")
+        yield _Part(name, file_name is not None, start, end)
         position = following
     raise InvalidForm(f"it has {MAX_MEMBERS:,} parts or more")
 
 
-def _disposition(head: bytes) -> tuple[str, bool]:
+def _disposition(head: bytes) -> tuple[str, bytes | None]:
+    """A part's name and its file name, in which a parser that splits at each semicolon must find no other name."""
     lines = [line for line in head.split(b"\r\n") if not _OTHER_HEADER.fullmatch(line)]
-    found = _DISPOSITION.fullmatch(lines[0]) if len(lines) == 1 else None
-    if not found:
-        raise InvalidForm("a part needs one plain Content-Disposition, with a name, and no encoding")
-    return found[2].decode(), found[3] is not None
+    if len(lines) == 1 and len(_ANY_NAME.findall(lines[0])) == 1:
+        for disposition in _DISPOSITIONS:
+            if found := disposition.fullmatch(lines[0]):
+                return found["name"].decode(), found["file"]
+    raise InvalidForm("a part needs one plain Content-Disposition, with a name, and no encoding")
 
 
 def _as_json(content: bytes | bytearray, parts: list[_Part], fields: Collection[str]) -> bytes:
     """The fields that are read. `a[b]` becomes a member of `a`, and a repeat stays one, for `Body` to refuse."""
-    members = []
+    members, read_bytes = [], 0
     for part in parts:
         root, *within = re.findall(r"[\w-]+", part.name) or [""]
-        if root.casefold() not in fields or (part.is_file and root in ("image", "mask", "markup")):
+        if root.casefold() not in fields or (part.is_file and root in _ATTACHED):
             continue
-        if part.is_file or part.end - part.start > _MAX_FIELD_BYTES:
-            raise InvalidForm(f"`{root}` must be text of at most {_MAX_FIELD_BYTES:,} bytes, and not a file")
+        if part.is_file:
+            raise InvalidForm(f"`{root}` must be text, and not a file")
+        if (read_bytes := read_bytes + part.end - part.start) > _MAX_READ_BYTES:
+            raise InvalidForm(f"with `{root}`, its text passes {_MAX_READ_BYTES:,} bytes; a file needs a file name")
         if root != part.name and not within:
             raise AmbiguousField(root)
         text = content[part.start : part.end].decode(errors="replace")

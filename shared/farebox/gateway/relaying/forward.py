@@ -131,6 +131,9 @@ async def _read(generation: Generation, answer: Answer) -> bytes:
         reply.add_plain(content)
         return content
     renamed = reply.read_whole(content)
+    is_page = "html" in answer.headers.get("content-type", "").lower()  # A proxy's, and no answer.
+    if call.was_accepted and reply.result and content and not (reply.has_spoken or is_page):
+        reply.add_plain(content)  # A bare list or string, or a picture's bytes.
     has_no_answer = not call.was_accepted or (reply.failed and not reply.has_output)
     if has_no_answer and (
         is_operators_trouble(answer.status, reply.error) or _is_denied_by_aws(call.candidate.model, answer)

@@ -21,7 +21,9 @@ def _measure(body: Body, findings: Findings) -> Size:
 
 
 def reported_input(result: Result) -> dict[str, int]:
-    tokens = count_in(result.usages[-1], "total_tokens", "input_tokens", "prompt_tokens") if result.usages else 0
+    usage = result.usages[-1] if result.usages else {}
+    by_kind = count_in(usage, "text_tokens") + count_in(usage, "image_tokens")  # Cohere's.
+    tokens = max(by_kind, count_in(usage, "total_tokens", "input_tokens", "prompt_tokens"))
     return {"input": tokens} if tokens else {}
 
 

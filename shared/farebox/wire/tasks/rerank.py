@@ -1,12 +1,10 @@
 """Ordering documents by a query, which the model reads once for each of them."""
 
-import msgspec
-
 from farebox.wire.body import Body
 from farebox.wire.members import opening
 from farebox.wire.survey.findings import Findings
 from farebox.wire.tasks.moderations import reported_input
-from farebox.wire.tasks.task import Result, Size, Task, Unsupported, Work
+from farebox.wire.tasks.task import Result, Size, Task, Unsupported, Work, listed
 from farebox.wire.usage import BYTES_PER_TOKEN, count_in
 
 # Cohere's search unit is a hundred pieces, each of up to 500 tokens with the query.
@@ -14,15 +12,12 @@ _PIECES_PER_UNIT = 100
 _TOKENS_PER_PIECE = 500
 _TEMPLATE_TOKENS = 100
 _MAX_DOCUMENTS = 100_000
-_MAX_COMMAS = 2_000_000
 
 
 def _measure(body: Body, findings: Findings) -> Size:
-    raw = body.raw("documents")
-    is_countable = opening(raw) == b"[" and body.count("documents", b",") < _MAX_COMMAS
-    documents = msgspec.json.decode(raw, type=list[msgspec.Raw]) if is_countable else []
-    if not 0 < len(documents) <= _MAX_DOCUMENTS:
-        raise Unsupported("documents", f"it must be a list of 1 to {_MAX_DOCUMENTS:,} documents")
+    raw, documents = body.raw("documents"), listed(body, "documents", _MAX_DOCUMENTS)
+    if not documents:
+        raise Unsupported("documents", "it is empty")
     objects = [findings.reader.object(document) for document in documents if opening(document) == b"{"]
     pictures = [picture for each in objects for name in ("image", "image_url") if (picture := each.raw(name))]
     read_bytes = len(raw) - sum(map(len, pictures)) + len(documents) * len(body.raw("query"))

@@ -26,6 +26,8 @@ def _measure(body: Body, findings: Findings) -> Size:
     findings.param, voice = "voice", body.raw("voice")
     is_custom = str(body.value("voice")).startswith("voice_")
     findings.add_ids("voice", voice if is_custom else findings.reader.object(voice).raw("id"))
+    findings.param = "voice_id"  # Mistral's.
+    findings.add_ids("voice", body.raw("voice_id"))
 
     speed = body.value("speed")
     pace = 1 if speed is None else max(speed, _SLOWEST_SPEED) if type(speed) in (int, float) else _SLOWEST_SPEED
@@ -38,8 +40,11 @@ def _measure(body: Body, findings: Findings) -> Size:
 
 def _reported(result: Result) -> Work:
     usage = result.usages[-1] if result.usages else {}
-    tokens = {"input": count_in(usage, "input_tokens"), "audio_output": count_in(usage, "output_tokens")}
-    return Work(tokens=tokens if tokens["audio_output"] else {})
+    read, spoken = (
+        count_in(usage, "input_tokens", "prompt_tokens"),
+        count_in(usage, "output_tokens", "completion_tokens"),
+    )
+    return Work(tokens={"input": read, "audio_output": spoken} if spoken else {})
 
 
-TASK = Task(("voice", "speed"), _measure, _reported)
+TASK = Task(("voice", "voice_id", "speed"), _measure, _reported)

@@ -1,12 +1,12 @@
 """Speech to text. The request does not state its length, so that is bounded by its bytes and its file's header."""
 
-import io
 import math
 
 from farebox.wire.body import Body
 from farebox.wire.survey.findings import Findings
+from farebox.wire.tasks.audio import stated_seconds
 from farebox.wire.tasks.task import Result, Size, Task, Unsupported, Work
-from farebox.wire.usage import BYTES_PER_TOKEN, MAX_COUNT, count_in, object_in
+from farebox.wire.usage import BYTES_PER_TOKEN, count_in, object_in
 
 _LEAST_BYTES_PER_SECOND = 750  # Opus at its lowest bitrate, 6 kbit/s.
 _USUAL_BYTES_PER_SECOND = 8_000
@@ -14,30 +14,17 @@ _MOST_TEXT_BYTES_PER_SECOND = 40  # Of quick speech, with the time stamps of sub
 _MOST_TOKENS_PER_SECOND = 32
 _USUAL_TOKENS_PER_SECOND = 12
 _LEAST_SECONDS = 10  # Some providers bill this much for any file.
-_ELSEWHERE = ("url", "file_url", "file_id")
-_MAX_READS = 50_000
-
-
-class _Impatient(io.BytesIO):
-    """A file that is made to be slow to parse gets only so many reads."""
-
-    reads_left = _MAX_READS
-
-    def read(self, size: int | None = -1) -> bytes:
-        self.reads_left -= 1
-        if self.reads_left < 0:
-            raise OSError("too many reads")
-        return super().read(size)
+_ELSEWHERE = ("file", "url", "file_url", "source_url", "file_id", "input_audio")  # As text, `file` may be a URL.
 
 
 def _measure(body: Body, findings: Findings) -> Size:
     for field in _ELSEWHERE:
         if body.is_active(field):
-            raise Unsupported(field, "the length of audio that is elsewhere has no bound, so attach it as `file`")
+            raise Unsupported(field, "only the length of an attached file has a bound, so attach one, with a file name")
     if len(body.files) != 1:
         raise Unsupported("file", "send multipart/form-data with one audio file")
     (audio,) = body.files
-    stated, other_bytes = _stated_seconds(audio), len(body.content) - len(audio)
+    stated, other_bytes = stated_seconds(audio), len(body.content) - len(audio)
     most = max(stated or 0, len(audio) // _LEAST_BYTES_PER_SECOND) + _LEAST_SECONDS
     likely = stated or math.ceil(len(audio) / _USUAL_BYTES_PER_SECOND)
     most_tokens = most * _MOST_TOKENS_PER_SECOND
@@ -48,23 +35,14 @@ def _measure(body: Body, findings: Findings) -> Size:
     )
 
 
-def _stated_seconds(audio: memoryview) -> int | None:
-    from tinytag import TinyTag, TinyTagException  # Here, so that only a gateway that is sent audio loads it.
-
-    try:
-        seconds = TinyTag.get(file_obj=_Impatient(audio), tags=False).duration
-    except TinyTagException:
-        return None
-    return math.ceil(min(seconds, MAX_COUNT)) if seconds and seconds > 0 else None
-
-
 def _reported(result: Result) -> Work:
     usage = result.usages[-1] if result.usages else {}
-    inputs = count_in(usage, "input_tokens", "prompt_tokens")
-    details = object_in(usage, "input_token_details", "input_tokens_details", "prompt_tokens_details")
-    text = min(inputs, count_in(details, "text_tokens"))
     outputs = count_in(usage, "output_tokens", "completion_tokens")
-    tokens = {"input": text, "audio_input": inputs - text, "output": outputs} if inputs else {}
+    # Mistral shows the audio only in the total.
+    inputs = max(count_in(usage, "input_tokens", "prompt_tokens"), count_in(usage, "total_tokens") - outputs)
+    details = object_in(usage, "input_token_details", "input_tokens_details", "prompt_tokens_details")
+    audio = min(inputs, count_in(details, "audio_tokens") or inputs - min(inputs, count_in(details, "text_tokens")))
+    tokens = {"input": inputs - audio, "audio_input": audio, "output": outputs} if inputs else {}
     return Work(count_in(usage, "seconds", "prompt_audio_seconds", rounding_up=True), tokens)
 
 
