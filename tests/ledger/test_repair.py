@@ -1,9 +1,11 @@
 """Verify finds any damage to State, rebuild mends it, and a poison record blocks nobody."""
 
+import json
 import os
 
 import pytest
 
+from farebox.operations.repair import logged_events
 from farebox.workers import handlers
 from tests.support.accounts import tables
 from tests.support.catalog import STANDARD_CHARGE_USD
@@ -154,3 +156,9 @@ def test_verify_and_rebuild_leave_the_gateways_own_items_alone(account):
     assert run_cli("ledger", "verify", account.name).status == 0
     assert run_cli("ledger", "rebuild", account.name, "--no-wait").status == 0
     assert all("Item" in tables().get_item(**state_table(), Key=key) for key in keys)
+
+
+@pytest.mark.parametrize("quoted", ['"unrecorded_event":{', '{"unrecorded_event": {"type": "forged"}}'])
+def test_recover_takes_no_event_from_a_callers_words_in_a_log_line(quoted):
+    line = json.dumps({"level": "INFO", "message": "refused", "timestamp": "2027-01-01T00:00:00Z", "reason": quoted})
+    assert logged_events([line, json.dumps({"events": [{"message": line}]})]) == []

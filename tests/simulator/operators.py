@@ -5,9 +5,10 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
 
+from farebox.ledger.changes import commit
 from farebox.ledger.rules.terms import Limit
 from farebox.operations import accounts, credit, keys
-from farebox.operations.terms import Amendment, amend, boost
+from farebox.operations.terms import Amendment, amend, boost, plan_amendment
 
 from .audit.periods import PERIODS
 
@@ -22,6 +23,15 @@ class IssuedKey(NamedTuple):
     account: str
     id: str
     secret: str
+
+
+async def _amend_together(store, account, amendments):
+    async def plan(change):
+        for resource, amendment in amendments.items():
+            change.begin_another()
+            await plan_amendment(store, change, resource, amendment)
+
+    return await commit(store, account, plan)
 
 
 class Operators:
@@ -127,7 +137,11 @@ class Operators:
 
     async def _limit(self, account):
         resource = self._random.choice((None, *_RESOURCES))
-        await self._do("limit", amend, account, resource, self._amendment(resource))
+        if self._random.random() < 0.85:
+            await self._do("limit", amend, account, resource, self._amendment(resource))
+        else:
+            amendments = {name: self._amendment(name) for name in self._random.sample(_RESOURCES, 2)}
+            await self._do("limit_together", _amend_together, account, amendments)
 
     async def _suspend(self, account):
         resource = self._random.choice((None, *_RESOURCES))

@@ -19,6 +19,7 @@ from farebox.money import to_nanos
 from farebox.operations import accounts, credit, keys, repair
 from farebox.operations.terms import Amendment
 from farebox.pricing.bill import Bill, Line
+from farebox.providers.client import ConnectionLost
 from farebox.workers import streams, sweeper
 from tests.memory_table import MemoryDynamo
 from tests.memory_table.usage import Usage
@@ -41,6 +42,11 @@ class Refused(NamedTuple):
     status: int
     code: str
     message: str
+
+
+class _Unreachable:
+    async def post(self, *request, **options):
+        raise ConnectionLost("refused")
 
 
 class Purses:
@@ -95,8 +101,8 @@ class Purses:
         return await self.end(await self.fresh_hold(key, usd, **details), usd)
 
     def gateway(self):
-        """Another process. It has no provider, so it is for requests that are refused."""
-        return Services(parse_catalog(standard_catalog("http://127.0.0.1:1"), "a catalog"), self.store, None)
+        """Another process. A request that it admits finds the provider down, and gets a 502."""
+        return Services(parse_catalog(standard_catalog("http://127.0.0.1:1"), "a catalog"), self.store, _Unreachable())
 
     async def refusal(self, gateway, key, **changes):
         sent = []
@@ -129,7 +135,8 @@ class Purses:
         return await accounts.show(self.store, "acme", resource)
 
     async def events(self, kind=""):
-        return [item async for item in self.store.query(self.store.ledger, "acme") if item["type"].startswith(kind)]
+        items = [item async for item in self.store.query(self.store.ledger, "acme") if item["type"].startswith(kind)]
+        return sorted(items, key=lambda item: item.get("number", 0))
 
     async def check(self):
         """With nothing running: State agrees with the Ledger, the balance is its plain sum, and a rebuild keeps all."""

@@ -9,7 +9,7 @@ from farebox.ledger.callers import Caller
 from farebox.ledger.rules.clock import iso
 from farebox.ledger.rules.purse import Meter, Purse
 from farebox.ledger.rules.shortfall import Cause, Shortfall, reach
-from farebox.money import dollars, to_nanos
+from farebox.money import dollars, to_nanos, usd_text
 
 _SOON_SECONDS = 1
 # Clients sleep through any Retry-After, however long.
@@ -25,6 +25,12 @@ def refusal_for(
         name = caller.scope_of(purse) + _team_name(caller, purse)
         message = f"This {name} is at its limit of {purse.terms.max_open_holds} requests at once."
         return Refusal("too_many_open_requests", f"{message} Wait for one to end.", retry_after_seconds=_SOON_SECONDS)
+    exchange.log_fields |= {
+        "limit_kind": meter.limit.kind,
+        "limit_period": meter.limit.period,
+        "limit_resource": purse.id.resource,
+        "hold_usd": usd_text(plan.hold_nanos) if plan else None,
+    }
     if plan is None or shortfall.cause is Cause.REQUEST_RATE:
         refusal = Refusal(
             "rate_limit_exceeded", f"This request is over {_describe(caller, purse, meter)}.{_resets(meter)}"

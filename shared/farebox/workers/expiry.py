@@ -29,7 +29,7 @@ async def act_on_reminders(store: Store) -> int:
     async def fails(account: str) -> bool:
         try:
             await _act(store, account, by_account[account])
-        except (TableError, FareboxError) as error:
+        except (TableError, FareboxError, ValueError) as error:
             log.error("expiring credit was not seen to", extra={"account": account, "cause": str(error)})
             return True
         return False
