@@ -99,7 +99,7 @@ def plain(text: str) -> str:
 def parse_toml(text: str, path: Path | str) -> dict[str, Any]:
     text = plain(text)
     try:
-        return tomli.loads(text, parse_float=Decimal)
+        return tomli.loads(text, parse_float=_decimal)
     except tomli.TOMLDecodeError as error:
         from farebox.catalog.diagnostics import syntax_cause
 
@@ -107,6 +107,11 @@ def parse_toml(text: str, path: Path | str) -> dict[str, Any]:
         raise Invalid(f"{path}, line {error.lineno}: {cause}") from None
     except (ArithmeticError, ValueError, RecursionError):
         raise Invalid(f"{path}: a number is too large, or a value too deeply nested, to be read") from None
+
+
+def _decimal(digits: str) -> Decimal:
+    """The parser is compiled, and lets other threads run only while it calls Python. A gateway loads in a thread."""
+    return Decimal(digits)
 
 
 def build_catalog(toml: dict[str, Any]) -> Catalog:
