@@ -184,13 +184,14 @@ def test_of_two_publishers_who_saw_the_same_version_one_is_refused(run):
 
 def test_the_changes_shown_are_those_of_today_and_of_later_days(run):
     async def story(world):
-        await world.publish(priced(2) + f'[aliases]\nold = "{MODEL}"\nsmall = "{MODEL}"\n')
+        first = await world.publish(priced(2) + f'[aliases]\nold = "{MODEL}"\nsmall = "{MODEL}"\n')
+        assert tuple(first["changes"][1].values()) == (MODEL, "added", None, "input 2.00, output 2.00", None)
         text = priced(3, " starting = { 9000-01-01 = { output = 4 } },") + f'[aliases]\nsmall = "{MODEL}"\n'
         report = await world.publish("markup_percent = 10\n" + text)
         assert [tuple(row.values()) for row in report["changes"]] == [
             (MODEL, "markup_percent", "0.00", "10.00", None),
             (MODEL, "input", "2.00", "3.00", None),
-            ("old", "leads to", MODEL, None, None),
+            ("old", "removed", f"leads to {MODEL}", None, None),
             (MODEL, "output", "2.00", "4.00", "9000-01-01"),
         ]
 

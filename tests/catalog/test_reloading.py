@@ -2,6 +2,10 @@
 
 from decimal import Decimal
 
+import pytest
+
+from farebox.errors import Invalid
+from farebox.local.catalog import DevCatalog
 from tests.support.catalog import MODEL, PROVIDER_KEY, standard_catalog
 from tests.support.cli import run_cli
 from tests.support.ledger import TableProxy
@@ -90,3 +94,11 @@ def test_claude_takes_its_key_as_each_of_anthropics_endpoints_wants_it(start_gat
     assert (on_messages.headers["x-api-key"], on_messages.headers.get("authorization")) == (PROVIDER_KEY, None)
     assert on_chat.json["stream_options"] == {"include_usage": True}
     assert account.charges() == [Decimal("0.0007")] * 2
+
+
+def test_a_running_dev_does_not_let_the_samples_public_key_reach_a_real_provider(tmp_path):
+    file = tmp_path / "catalog.toml"
+    file.write_text(standard_catalog("https://api.example/v1"))
+    served = DevCatalog(file, "http://127.0.0.1:1")
+    with pytest.raises(Invalid, match="replaces demo/chat"):
+        served.parse(file.read_text().replace(MODEL, "demo/chat"), file)
