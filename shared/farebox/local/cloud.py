@@ -17,6 +17,7 @@ from moto.dynamodb.responses import DynamoHandler
 from farebox.local.environment import DUMMY_ACCOUNT, REGION
 from farebox.local.loopback import LoopbackServer
 from farebox.local.parsers import remember_expressions
+from farebox.local.shortcuts import take_shortcuts
 from farebox.local.storage import Storage
 from farebox.local.table import StoredTable
 from farebox.local.template import table_definitions
@@ -34,6 +35,7 @@ _SHARD_ITERATORS_KEPT = 1000
 _account_ids = itertools.count(123456789012)
 
 remember_expressions()
+take_shortcuts()
 
 
 class Cloud:

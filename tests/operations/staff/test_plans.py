@@ -134,6 +134,12 @@ def test_a_change_made_after_the_plan_is_not_overwritten(company):
         company.carry_out(plan)
 
 
+def test_a_long_list_takes_a_few_calls_for_every_twenty_people(company):
+    company.calls.clear()
+    company.apply("name,team\neng,\n" + "".join(f"p{number},eng\n" for number in range(380)), with_keys=True)
+    assert company.calls.count("TransactWriteItems") == 21 and len(company.calls) < 80
+
+
 class CutOff(Company):
     """Fails one transaction, before or after it lands, and checks the size of each."""
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from farebox.cli.output import JsonOption, YesOption, confirm, counted, note, print_table, progress_bar, say, show
+from farebox.cli.output import JsonOption, YesOption, confirm, counted, note, progress_bar, say, show
 from farebox.cli.target import on_ledger
 from farebox.errors import Invalid
 from farebox.operations import Json
@@ -81,10 +81,9 @@ def _print_mistakes(view: Json) -> None:
 
 
 def _print_plan(view: Json, prune: bool) -> None:
-    if view["steps"]:
-        rows = ([step["name"], step["row"], step["action"], describe_step(step)] for step in view["steps"])
-        print_table(["Name", "Row", "Action", "Changes"], rows)
-        print()
+    for step in view["steps"]:
+        place = f" (row {step['row']})" if step["row"] else ""
+        say(f"{step['action']:<8}{step['name']}{place}: {describe_step(step) or 'no settings'}", 10)
     if view["missing"] and not prune:
         say(f"Not in the list, and still active (--prune suspends them): {', '.join(view['missing'])}")
     for text in view["notes"]:
