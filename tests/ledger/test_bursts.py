@@ -5,7 +5,10 @@ from decimal import Decimal
 
 import pytest
 
+from farebox.ledger.rules.layout import crowd_key
+from farebox.ledger.write_offs import write_off
 from tests.support.catalog import STANDARD_CHARGE_USD
+from tests.support.ledger import later
 from tests.support.provider import Gate, Reply
 from tests.support.requests import CHAT, at_once, chat, completion, plain_hold_usd
 from tests.support.waiting import wait_until
@@ -124,3 +127,24 @@ def test_limits_changed_while_requests_run_count_those_requests(burst, account):
     spent = sum(account.charges())
     limits = account.run("resource", "show", "app")["limits"] + account.run("account", "show")["limits"]
     assert [Decimal(limit["available_usd"]) + spent for limit in limits] == [3, 2, 1]
+
+
+def test_a_crowded_purse_holds_exactly_and_notes_its_refusal(burst, new_account):
+    account = new_account("10", "--max-open-holds", "55")
+    assert burst(account.key) == {"ok": 55, "too_many_open_requests": 45}
+    noted = later(0, lambda store: store.get(store.state, crowd_key(account.name)))
+    assert [name for name in noted if name.startswith("note_")]
+
+
+def test_a_boosted_team_on_expiring_credit_holds_exactly(burst, new_account):
+    account = new_account(None, "--timezone", "Europe/Berlin")
+    account.run("credit", "grant", "5", "--reference", "trial", "--expires", "1h")
+    account.key_for("platform", "--budget", f"{4 * HOLD}/month")
+    key = account.key_for("ada", "--budget", "50/day", "--parent", "platform")
+    account.run("resource", "boost", "platform", str(6 * HOLD), "--until", "1h")
+    assert burst(key, 30) == {"ok": 10, "credit_held": 20}
+    assert len(account.charges()) == 10
+    later(7_200, lambda store: write_off(store, account.name))
+    assert account.run("account", "show")["balance_usd"] == "0.00"
+    [expired] = account.events("credit.expired")
+    assert Decimal(expired["amount_usd"]) == 10 * STANDARD_CHARGE_USD - 5

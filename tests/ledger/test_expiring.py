@@ -157,6 +157,31 @@ async def test_undoing_a_plan_costs_only_what_was_spent_of_it(purses, wait_ms, i
     await purses.check()
 
 
+@pytest.mark.parametrize("is_swept", [True, False])
+async def test_a_dispute_that_is_won_after_the_plans_end_makes_no_credit(purses, is_swept):
+    key = await purses.open()
+    await grant(purses, 20, "plan", HOUR_MS)
+    await purses.spend(key, "4")
+    await undo(purses, -20, "dispute")
+    await pass_time(purses, HOUR_MS, is_swept=is_swept)
+    for usd, reference, balance in ((20, "won", "0.00"), (-20, "refund", "-4.00")):
+        await undo(purses, usd, reference)
+        assert await funds(purses) == (balance, [])
+    await purses.check()
+
+
+@pytest.mark.parametrize("is_swept", [True, False])
+async def test_a_refund_of_a_trial_that_has_ended_pays_no_debt(purses, is_swept):
+    key = await purses.open()
+    await grant(purses, 5, "trial", HOUR_MS)
+    charge = await purses.spend(key, "5")
+    await credit.adjust(purses.store, "acme", -3 * DOLLAR, "chargeback", "A dispute")
+    await pass_time(purses, HOUR_MS, is_swept=is_swept)
+    result = await credit.refund(purses.store, charge.generation_id, "acme")
+    assert (result["balance_usd"], result["amount_usd"], result["forfeited_usd"]) == ("-3.00", "0.00", "5.00")
+    await purses.check()
+
+
 async def test_a_plain_adjustment_leaves_a_trial_alone(purses):
     await purses.open("10")
     await grant(purses, 5, "trial", HOUR_MS)

@@ -8,7 +8,7 @@ _VERIFY, _REBUILD, _SWEEPER = "ledger/repair/verify.py", "ledger/repair/rebuild.
 _PURSE, _HISTORY = "ledger/rules/purse.py", "ledger/repair/history.py"
 _REFUNDS, _STREAMS = "ledger/refunds.py", "workers/streams.py"
 _LOTS, _EPOCHS, _ZONES = (f"ledger/rules/{name}.py" for name in ("lots", "epochs", "zones"))
-_CREDIT, _TERMS, _EXPIRY = "operations/credit.py", "operations/terms.py", "workers/expiry.py"
+_CREDIT, _TERMS, _EXPIRY = "operations/credit.py", "operations/terms.py", "ledger/write_offs.py"
 _CALLERS, _CROWDS, _CHANGES = "ledger/callers.py", "ledger/crowds.py", "ledger/changes.py"
 _GENERATION, _STREAM, _WHOLE = (f"gateway/relaying/{name}.py" for name in ("generation", "stream", "whole"))
 
@@ -67,13 +67,13 @@ MUTATIONS = {
     "credit-top-up-undated": [(_CREDIT, 'schedule.with_amount("", nanos, change.at_ms)', "schedule")],
     "credit-written-off-under-a-hold": [(_EXPIRY, "id_ms(hold_id) < lot.ends_ms for", "False for")],
     "credit-never-written-off": [(_CREDIT, "change.new_items += layout.reminders_of(account, lot)", "pass")],
-    "credit-refund-outlasts-it": [(_REFUNDS, "if reference and not schedule.lot(reference):", "if False:")],
+    "credit-refund-outlasts-it": [
+        (_REFUNDS, "if reference and not schedule.is_live(reference, change.at_ms):", "if False:")
+    ],
     "credit-refund-stays-spent": [(_UPDATES, "_add_spent(update, stretch_ms, -charge.charge_nanos)", "pass")],
     "credit-refund-repays-twice": [(_REFUNDS, "max(0, nanos - repaid))", "nanos)")],
-    "credit-undone-twice": [(_CREDIT, "return min(0, nanos + unused)", "return nanos")],
-    "credit-redone-as-lasting": [
-        (_CREDIT, "    if nanos > 0:\n        return min(", "    if nanos > 0:\n        return max(")
-    ],
+    "credit-undone-twice": [(_CREDIT, "nanos + left + lost)", "nanos + left)")],
+    "credit-redone-as-lasting": [(_CREDIT, "lasting = min(nanos,", "lasting = max(nanos,")],
     "credit-lost-by-rebuild": [(_REBUILD, "for lot in purse.schedule.lots for", "for lot in () for")],
     # A boost raises each budget, and ends by itself.
     "boost-never-ends": [(_PURSE, " if boost.ends_ms > ms)", ")")],

@@ -26,6 +26,8 @@ def refusal_for(
         message = f"This {name} is at its limit of {purse.terms.max_open_holds} requests at once."
         return Refusal("too_many_open_requests", f"{message} Wait for one to end.", retry_after_seconds=_SOON_SECONDS)
     exchange.log_fields |= {
+        "by_limit": True,
+        "fitted": purse.terms.fit_output,
         "limit_kind": meter.limit.kind,
         "limit_period": meter.limit.period,
         "limit_resource": purse.id.resource,

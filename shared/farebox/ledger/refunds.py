@@ -7,6 +7,7 @@ from farebox.ledger.rules.events import Charge, CreditExpired, CreditRefunded, G
 from farebox.ledger.rules.purse_updates import add_refund
 from farebox.ledger.settlement import settle
 from farebox.ledger.store import Store
+from farebox.ledger.write_offs import write_off
 from farebox.money import to_nanos, to_usd
 
 
@@ -16,6 +17,7 @@ async def refund_charge(store: Store, charge: Charge, reason: str | None) -> boo
         # The stream may lag, and a purse must have taken the charge before it gives it back.
         for purse_id in charge.purse_ids:
             await settle(store, await read_purse(store, *purse_id), [charge])
+    await write_off(store, charge.account)  # So that what comes back does not depend on when the sweeper runs.
 
     async def plan(change: Change) -> None:
         if await read_refund(store, charge.account, charge.generation_id):
@@ -26,7 +28,7 @@ async def refund_charge(store: Store, charge: Charge, reason: str | None) -> boo
         schedule, forfeited = account.schedule, 0
         if not is_open:  # Or taking it out of its stretch's sum gives each lot its part.
             for reference, nanos in await _payers(store, charge, closed_ms):
-                if reference and not schedule.lot(reference):
+                if reference and not schedule.is_live(reference, change.at_ms):
                     forfeited += nanos
                 else:
                     schedule = schedule.with_amount(reference, nanos, change.at_ms)

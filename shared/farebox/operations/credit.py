@@ -81,8 +81,7 @@ async def adjust(store: Store, account: str, nanos: int, reference: str, reason:
         event = CreditAdjusted(**change.header, amount_usd=usd, reference=reference, reason=reason, grant=grant)
         schedule, lasting = change.account.schedule, nanos
         if grant is not None and await _is_expiring(store, account, grant):
-            lasting = await _lasting_part(store, change, grant, nanos)
-            of_grant = nanos - lasting if schedule.lot(grant) else 0
+            of_grant, lasting = await _parts(store, change, grant, nanos)
             schedule = schedule.with_amount(grant, of_grant, change.at_ms)
             event = replace(event, amount_usd=to_usd(lasting + of_grant), asked_usd=usd, lasting_usd=to_usd(lasting))
         change.move_credit(event, schedule.with_amount("", lasting, change.at_ms))
@@ -101,20 +100,18 @@ async def _is_expiring(store: Store, account: str, grant: str) -> bool:
     return granted.expires_at is not None
 
 
-async def _lasting_part(store: Store, change: Change, grant: str, nanos: int) -> int:
-    """Lasting credit gives only what the grant's unused part cannot, and gets back only what it gave."""
+async def _parts(store: Store, change: Change, grant: str, nanos: int) -> tuple[int, int]:
+    """The grant's, and that of lasting credit, which gives only what was spent and gets back only what it gave."""
     moved = await movements(store, change.account.account)
     earlier = [event for event in moved if isinstance(event, CreditAdjusted) and event.grant == grant]
     if nanos > 0:
-        return min(nanos, -sum(to_nanos(event.lasting_usd or Decimal(0)) for event in earlier))
-    if change.account.schedule.lot(grant):
-        account = await current(store, change.account)
-        unused = account.spending(account.schedule.stretch_at(account.at_ms), whole=True).left[grant]
-    else:
-        expired = (event for event in moved if isinstance(event, CreditExpired) and event.reference == grant)
-        unused = sum(event.asked_nanos - event.amount_nanos for event in earlier)
-        unused -= sum(event.amount_nanos for event in expired)
-    return min(0, nanos + unused)
+        lasting = min(nanos, -sum(to_nanos(event.lasting_usd or Decimal(0)) for event in earlier))
+        return nanos - lasting if change.account.schedule.is_live(grant, change.at_ms) else 0, lasting
+    account = await current(store, change.account)
+    left = account.spending(account.schedule.stretch_at(account.at_ms), whole=True).left.get(grant, 0)
+    expired = (event for event in moved if isinstance(event, CreditExpired) and event.reference == grant)
+    lost = sum(event.asked_nanos - event.amount_nanos for event in earlier) - sum(each.amount_nanos for each in expired)
+    return max(nanos, -left), min(0, nanos + left + lost)
 
 
 async def refund(store: Store, generation_id: str, account: str | None = None, reason: str | None = None) -> Json:

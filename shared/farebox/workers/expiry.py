@@ -9,14 +9,12 @@ from collections import defaultdict
 from farebox.concurrency import gather_bounded
 from farebox.dynamo.protocol import Item, TableError
 from farebox.errors import FareboxError
-from farebox.ledger.changes import Change, commit, read_purse
+from farebox.ledger.changes import read_purse
 from farebox.ledger.rules import layout
-from farebox.ledger.rules.clock import id_floor, id_ms, iso
-from farebox.ledger.rules.events import CreditExpired
+from farebox.ledger.rules.clock import id_floor
 from farebox.ledger.rules.purse_updates import purse_update
-from farebox.ledger.settlement import ended, settle
 from farebox.ledger.store import Store
-from farebox.money import to_usd
+from farebox.ledger.write_offs import write_off
 from farebox.telemetry import log
 
 
@@ -38,10 +36,7 @@ async def act_on_reminders(store: Store) -> int:
 
 
 async def _act(store: Store, account: str, reminders: list[Item]) -> None:
-    purse = await read_purse(store, account)
-    await settle(store, purse, await ended(store, purse))
-    while await _write_off_first(store, account):
-        pass
+    await write_off(store, account)
     purse, done = await read_purse(store, account), []
     for reminder in reminders:
         is_live = purse.schedule.lot(reminder["reference"]) is not None
@@ -52,27 +47,3 @@ async def _act(store: Store, account: str, reminders: list[Item]) -> None:
         if not is_live or reminder["task"] == "warn":
             done.append(reminder)
     await store.write_state(deletes=done)
-
-
-async def _write_off_first(store: Store, account: str) -> bool:
-    """False if no grant has ended, or a request that the first may have admitted is still open."""
-
-    async def plan(change: Change) -> None:
-        purse = change.account
-        if not purse.schedule.lots or (lot := purse.schedule.lots[0]).ends_ms > store.now_ms():
-            return
-        if any(id_ms(hold_id) < lot.ends_ms for hold_id in purse.holds):
-            return
-        spending = purse.spending(lot.ends_ms, whole=False)
-        expired = CreditExpired(
-            **change.header,
-            amount_usd=to_usd(-spending.left[lot.reference]),
-            reference=lot.reference,
-            expires_at=iso(lot.ends_ms),
-            payments=tuple(spending.payments),
-        )
-        change.move_credit(expired, purse.schedule.without_first(spending.left))
-        # A gateway whose clock is slow may be drawing on the grant even now.
-        change.update(purse).require("hold_count", "=", purse.hold_count)
-
-    return await commit(store, account, plan)

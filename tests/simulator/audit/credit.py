@@ -80,16 +80,17 @@ class Credit:
         kind, amount = text(item, "type"), nanos(item, "amount_usd")
         grants, moved = dict(self.grants), self._moved.copy()
         found_grants, found_moved = _schedule_in(item)
+        live = {name for name, grant in grants.items() if grant.ends_ms > self.stretch(moment_ms(item, "at"))}
         parts, expected = [(LASTING, amount)], amount
         if kind == "credit.expired":
             grants, moved, expected = self._write_off(item, book, latest_ms, is_damaged)
             parts = []
         elif kind == "credit.refunded":
             parts = [] if self.is_open(hold.charge.stretch) else list(self._repay(hold.charge))
-            expected = hold.charge.nanos - sum(part for name, part in parts if name and name not in grants)
+            expected = hold.charge.nanos - sum(part for name, part in parts if name and name not in live)
+            parts = [(name, part) for name, part in parts if not name or name in live]
         elif "asked_usd" in item:
-            parts = self._undo(item, book, is_damaged)
-            expected = sum(part for name, part in parts if not name or name in grants)
+            parts = self._undo(item, book, live, is_damaged)
         elif "expires_at" in item:
             name = text(item, "reference")
             grants[name] = Grant(moment_ms(item, "expires_at"), found_grants[name].starts_ms, amount)
@@ -143,22 +144,20 @@ class Credit:
             yield payment[0], part
         yield LASTING, due
 
-    def _undo(self, item, book, is_damaged):
-        """What is unused of a live grant moves with traffic, so its share is only held within bounds."""
+    def _undo(self, item, book, live, is_damaged):
+        """What is unused of a grant moves with traffic, so that part is only held within bounds."""
         name, asked, lasting = text(item, "grant"), nanos(item, "asked_usd"), nanos(item, "lasting_usd")
+        of_grant = nanos(item, "amount_usd") - lasting
         if asked > 0:
-            is_right = lasting == min(asked, self._borne[name])
-        elif name in self.grants:
-            unused_at_most = self.grants[name].nanos
-            is_right = asked <= lasting <= min(0, asked + unused_at_most)
+            is_right = lasting == min(asked, self._borne[name]) and of_grant == (asked - lasting) * (name in live)
         else:
-            is_right = lasting == min(0, asked + self._lost[name])
+            most = self.grants[name].nanos if name in self.grants else 0
+            is_right = 0 <= -of_grant <= min(most, -asked) and lasting == min(0, asked - of_grant + self._lost[name])
         if not (is_right or is_damaged):
             self._fail("expiring credit is exact", f"undoing {asked} of {name} cost {book.name} {lasting} that lasts")
         self._borne[name] -= lasting
-        if name not in self.grants:
-            self._lost[name] += asked - lasting
-        return [(name, asked - lasting), (LASTING, lasting)]
+        self._lost[name] += asked - lasting - of_grant
+        return [(name, of_grant), (LASTING, lasting)]
 
 
 def _schedule_in(item):

@@ -48,6 +48,11 @@ class Schedule(msgspec.Struct, frozen=True, omit_defaults=True):
     def lot(self, reference: str) -> Lot | None:
         return next((lot for lot in self.lots if lot.reference == reference), None)
 
+    def is_live(self, reference: str, ms: int) -> bool:
+        """Nothing goes back to a lot that has ended, where it could still pay a debt."""
+        lot = self.lot(reference)
+        return lot is not None and lot.ends_ms > self.stretch_at(ms)
+
     def has_stretch(self, stretch_ms: int) -> bool:
         """Whether a lot may still pay that stretch's charges, so that their sum is kept."""
         return any(lot.starts_ms <= stretch_ms for lot in self.lots)
