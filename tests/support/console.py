@@ -107,7 +107,7 @@ class Page:
     @property
     def fields(self):
         """The inputs of the form that posts, as served."""
-        form = self.html.partition('method="post"')[2]
+        form = self.html.partition("<main")[2].partition('method="post"')[2].partition("</form>")[0]
         return {name: html.unescape(value) for name, value in re.findall(r'name="(\w+)" value="([^"]*)"', form)}
 
     def links(self, label):

@@ -1,6 +1,7 @@
 """The console's routes, and what each failure looks like."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from functools import partial
 from urllib.parse import parse_qsl
 
@@ -12,8 +13,9 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from farebox.console.form import Form
+from farebox.console.forms import credit, keys, onboarding, search, settings
 from farebox.console.guard import STATIC_PATH, Guard, matches
-from farebox.console.pages import accounts, actions, ledger, reports, settings, staff
+from farebox.console.pages import accounts, ledger, reports, staff
 from farebox.console.rendering import render
 from farebox.console.visit import Console, Visit
 from farebox.errors import FareboxError, NotFound, StorageError, Unavailable
@@ -28,25 +30,32 @@ _PAGES: dict[str, Page] = {
     "": accounts.directory,
     "account": accounts.overview,
     "budgets": accounts.budgets,
-    "keys": accounts.key_list,
+    "keys": keys.key_list,
     "ledger": ledger.events,
     "generation": ledger.receipt,
     "find": ledger.find,
     "usage": reports.usage,
     "statement": reports.statement,
     "refusals": reports.refusals,
-    "new-key": actions.show_new_key,
     "staff-keys": staff.download_keys,
     "staff-csv": staff.download_list,
+    "new-key": keys.show_new_key,
+    "key-drawn": keys.note_drawn,
 }
 _FORMS: dict[str, Page] = {
-    "onboard": actions.onboard,
+    "onboard": onboarding.onboard,
     "settings": settings.account_settings,
     "resource": settings.resource_settings,
-    "grant": actions.grant,
-    "create-key": actions.create_key,
-    "revoke-key": actions.revoke_key,
     "staff-plan": staff.review,
+    "status": settings.status,
+    "boost": settings.boost,
+    "grant": credit.grant,
+    "adjust": credit.adjust,
+    "refund": credit.refund,
+    "search": search.search,
+    "key": keys.key_settings,
+    "create-key": keys.create_key,
+    "revoke-key": keys.revoke_key,
 }
 
 
@@ -78,7 +87,7 @@ async def _answer(console: Console, page: Page, request: Request) -> Response:
         await _read_form(visit, request)
         if not matches(visit.form.text("form_token"), console.access.form_token):
             return _locked()
-        async with console.posting:
+        async with nullcontext() if page is search.search else console.posting:  # A search writes nothing.
             return await page(visit)
     except StorageError as error:
         return visit.render("problem", 503, title="The ledger cannot be read", cause=str(error), is_cut_off=True)

@@ -1,5 +1,6 @@
 """What was typed into a form, and the mistakes in it."""
 
+import hashlib
 import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ class Form:
     def __init__(self, values: Mapping[str, str]) -> None:
         self.values = dict(values)
         self.errors: dict[str, str] = {}
+        self.questions: list[str] = []
         self.status = 200
         # The same for every submission of one copy of a form, which is how a repeat is known.
         self.id = self.values.get("form_id") or secrets.token_hex(8)
@@ -33,6 +35,9 @@ class Form:
         """Hidden fields, which carry what was filled in."""
         return {field: text for field, text in self.values.items() if field.startswith(_AS_SHOWN)}
 
+    def has_any(self, *fields: str) -> bool:
+        return any(self.text(field) or field in self.errors for field in fields)
+
     def is_edited(self, field: str) -> bool:
         return self.text(field) != self.text(_AS_SHOWN + field)
 
@@ -44,6 +49,18 @@ class Form:
         elif required:
             self.reject(field, "this is needed")
         return None
+
+    def is_sure(self, questions: list[str]) -> bool:
+        """Whether there is nothing to ask, or the box under these very questions was ticked. If not, they are asked."""
+        self.questions = questions
+        if not questions or self.text("sure") == self.questions_id:
+            return True
+        self.status = 422
+        return False
+
+    @property
+    def questions_id(self) -> str:
+        return hashlib.sha256("\n".join(self.questions).encode()).hexdigest()[:16]
 
     def reject(self, field: str, cause: str, status: int = 422) -> None:
         self.errors[field] = cause

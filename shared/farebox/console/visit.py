@@ -14,7 +14,7 @@ from farebox.console.form import Form
 from farebox.console.guard import Access
 from farebox.console.rendering import render
 from farebox.console.staff_upload import StaffUpload
-from farebox.operations.checks import check_text
+from farebox.operations.checks import check_text, checked_text
 from farebox.operations.tables import Tables
 
 PAGE_ROWS = 50
@@ -45,9 +45,11 @@ class Console:
     access: Access
     # Forms are handled one at a time, so that the second of a double click sees what the first did.
     posting: asyncio.Lock = field(default_factory=asyncio.Lock)
-    opened_accounts: set[tuple[str, str]] = field(default_factory=set)  # With the id of the form that did it.
+    opened_accounts: set[tuple[str, str]] = field(default_factory=set)  # With the id of the form that began it.
+    boost_ends: dict[tuple[str, str], int] = field(default_factory=dict)  # By a form's id and what was typed.
     key_seed: bytes = field(default_factory=secrets.token_bytes)
-    secrets_to_show: dict[str, str | None] = field(default_factory=dict)  # By key id; None once shown.
+    # By key id, then by a ticket that shows it once. None once a browser has drawn it.
+    secrets_to_show: dict[str, dict[str, str] | None] = field(default_factory=dict)
     notices: dict[str, Notice] = field(default_factory=dict)
     staff_uploads: dict[str, StaffUpload] = field(default_factory=dict)
 
@@ -61,6 +63,7 @@ class Visit:
         self.query = dict(request.query_params)
         self.page = request.scope["path"].removeprefix(f"{console.access.root}/")
         self.is_post = request.method == "POST"
+        self.is_from_browser = request.headers.get("sec-fetch-mode") == "navigate"
         self.form = Form(self.query)
         self.files: dict[str, bytes] = {}
 
@@ -69,6 +72,10 @@ class Visit:
         name = self.query.get("account", "")
         check_text("an account's name", name)
         return name
+
+    @property
+    def resource(self) -> str | None:
+        return checked_text("a resource's name", self.query["resource"]) if self.query.get("resource") else None
 
     @property
     def after(self) -> str:

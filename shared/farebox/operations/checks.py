@@ -1,5 +1,6 @@
 """What names and amounts must be, whichever face they come through."""
 
+import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -53,3 +54,8 @@ def check_markup(percent: Decimal) -> None:
         raise Invalid(f"a markup is from -100 (free) to {_MAX_MARKUP_PERCENT:,} percent")
     if EXACT.remainder(percent.scaleb(6, EXACT), 1):
         raise Invalid("a markup has at most six decimals")
+
+
+def folded(text: str) -> str:
+    """For comparing what people typed: its letters and digits, with no case or accents."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text.casefold())))

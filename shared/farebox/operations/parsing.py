@@ -149,7 +149,7 @@ def settings_as_typed(purse: Json) -> dict[str, str]:
         if "limit_usd" in limit:
             amount = decimal_text(Decimal(limit["limit_usd"]) - Decimal(limit.get("boost_usd", 0)))
         else:
-            amount = str(limit["limit"])
+            amount = f"{limit['limit']}{'' if limit['period'] else '/life'}"
         limits[limit["kind"]].append(f"{amount}/{limit['period']}" if limit["period"] else amount)
     return {
         **{kind: ", ".join(texts) for kind, texts in limits.items()},

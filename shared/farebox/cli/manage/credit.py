@@ -13,6 +13,7 @@ from farebox.cli.target import on_ledger
 from farebox.errors import Invalid
 from farebox.money import dollar_text, dollars, to_nanos
 from farebox.operations import Json, accounts, advice, credit
+from farebox.operations.advice.doubts import about_grant
 from farebox.operations.ends import end_of_grant
 from farebox.operations.tables import Tables
 
@@ -33,6 +34,7 @@ async def grant(
     expires: Annotated[
         str | None, typer.Option(metavar="WHEN", help="What is left is lost after this day (UTC), time, or 30d.")
     ] = None,
+    yes: YesOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Add credit.
@@ -44,6 +46,9 @@ async def grant(
     """
     nanos = _nanos(amount)
     expires_ms = None if expires is None else await end_of_grant(store, account, reference, expires)
+    if doubts := await about_grant(store, account, nanos, reference):
+        note_all(doubts)
+        confirm("Grant it as well?", yes)
     granted = await credit.grant(store, account, nanos, reference, expires_ms)
     show(granted, as_json, _print)
     if granted["applied"]:

@@ -1,5 +1,6 @@
 """`farebox key`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -7,11 +8,12 @@ import typer
 from farebox.cli.manage.notes import note_all
 from farebox.cli.manage.settings import Models
 from farebox.cli.options import Account
-from farebox.cli.output import JsonOption, YesOption, confirm, moment, print_table, say, show
+from farebox.cli.output import JsonOption, YesOption, confirm, interruptible, moment, print_table, say, show
 from farebox.cli.target import on_ledger
-from farebox.errors import Invalid
+from farebox.errors import Invalid, NotFound
 from farebox.operations import Json, advice, keys
 from farebox.operations.parsing import parse_expiry, parse_patterns
+from farebox.operations.reports.search import LONGEST_SEARCH, find_keys
 from farebox.operations.tables import Tables
 from farebox.operations.terms import UNCHANGED
 
@@ -72,6 +74,26 @@ async def list_all(
 
 @app.command()
 @on_ledger
+async def find(store: Tables, as_json: JsonOption = False) -> None:
+    """Whose key is this? It reads a secret, an id or a name from standard input, so no history keeps it.
+
+    \b
+    Examples:
+      farebox key find
+      farebox key find < leaked.txt
+    """
+    with interruptible():
+        if sys.stdin.isatty():
+            text = typer.prompt("Secret, id or name (not shown)", hide_input=True, err=True)
+        else:
+            text = sys.stdin.read(LONGEST_SEARCH + 1)
+    if not (found := await find_keys(store, text)):
+        raise NotFound("no key of this ledger has that secret, id or name")
+    show(found, as_json, lambda _: _print_keys(found, with_account=True))
+
+
+@app.command()
+@on_ledger
 async def update(
     store: Tables,
     key_id: KeyId,
@@ -124,13 +146,14 @@ def _print_created(key: Json) -> None:
     print(f"\n  {key['key']}")
 
 
-def _print_keys(views: list[Json]) -> None:
+def _print_keys(views: list[Json], *, with_account: bool = False) -> None:
     if not views:
         print("No key: `farebox key create ACCOUNT` issues one, and --expired lists any that have expired.")
         return
     rows = [
         [
             key["id"],
+            key["account"] if with_account else None,
             key["name"],
             key["resource"],
             key["status"],
@@ -141,4 +164,4 @@ def _print_keys(views: list[Json]) -> None:
         ]
         for key in views
     ]
-    print_table(["Key", "Name", "Resource", "Status", "Models", "Expires (UTC)", "Manages", "Made by"], rows)
+    print_table(["Key", "Account", "Name", "Resource", "Status", "Models", "Expires (UTC)", "Manages", "Made by"], rows)

@@ -6,7 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from farebox.cli.manage.amounts import check_whole
+from farebox.cli.output import note
 from farebox.errors import Invalid
+from farebox.operations.advice.doubts import about_rate_limits
 from farebox.operations.parsing import parse_amendment
 from farebox.operations.terms import UNCHANGED, Amendment
 
@@ -49,8 +51,11 @@ def amendment(max_open_holds: int | None, fit_output: bool | None, **typed: Any)
     for text in amounts:
         if text is not None:
             check_whole(text)
+    settings = parse_amendment(**typed)
+    for question in about_rate_limits(typed.get("requests") or ()):
+        note(f"Note: with no period, a limit is for life. {question}")
     return replace(
-        parse_amendment(**typed),
+        settings,
         max_open_holds=UNCHANGED if max_open_holds is None else max_open_holds,
         fit_output=UNCHANGED if fit_output is None else fit_output,
     )
