@@ -1,5 +1,6 @@
 """The console in a real browser."""
 
+import asyncio
 from contextlib import closing
 from urllib.parse import urlsplit
 
@@ -147,3 +148,51 @@ def test_a_page_on_another_loopback_port_can_neither_read_nor_post(browser, ledg
     assert ledger.do(accounts.show, "private-name")["balance_usd"] == "10.00"
     browser.get(home)
     assert "private-name" in text(browser)
+
+
+@pytest.mark.parametrize(("button", "typed"), [("Create key", "web"), ("New account", "new")])
+def test_a_double_click_on_a_slow_table_shows_the_secret_once(browser, ledger, link, button, typed):
+    async def slow_once(operation):
+        """The read for the page with the secret, so that the second click throws that page away."""
+        if operation == "GetItem" and ledger.calls.count("TransactWriteItems") == writes:
+            ledger.reply_fault = None
+            await asyncio.sleep(1)
+
+    ledger.do(accounts.create_account, "shop")
+    if button == "Create key":
+        fill(browser, id="shop")
+    click(browser, button)
+    browser.find_element(By.NAME, "name").send_keys(typed)
+    account, writes = ("shop", 1) if button == "Create key" else ("new", 2)
+    ledger.calls.clear()
+    ledger.reply_fault = slow_once
+    twice = (
+        "const button = document.querySelector('main button'); button.click(); setTimeout(() => button.click(), 500)"
+    )
+    leave_by(browser, lambda: browser.execute_script(twice))
+    secret = text(browser, "#secret")
+    assert [key["id"] for key in ledger.do(keys.list_keys, account)] == [id_of(hash_of(secret))]
+    browser.refresh()
+    assert "shown already" in text(browser)
+
+
+def test_a_pasted_secret_finds_its_key_and_stays_out_of_the_history(browser, ledger, link):
+    key = ledger.open("shop")
+    fill(browser, id=key["key"])
+    assert key["id"] in text(browser, ".facts")
+    history = browser.execute_cdp_cmd("Page.getNavigationHistory", {})
+    assert key["key"] not in str(history) + browser.page_source
+
+
+def test_going_back_and_typing_a_grant_again_is_asked_about(browser, ledger, link):
+    ledger.open("shop")
+    fill(browser, id="shop")
+    click(browser, "Grant credit")
+    fill(browser, amount="25")
+    browser.back()
+    browser.refresh()  # A browser that kept the old form would send the old reference, which grants nothing.
+    fill(browser, amount="25")
+    assert "may be the same payment" in text(browser) and "Balance $35.00" in text(browser, "#so-far")
+    browser.find_element(By.NAME, "sure").click()
+    click(browser, "Grant credit")
+    assert ledger.do(accounts.show, "shop")["balance_usd"] == "60.00"

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from farebox.dynamo.protocol import TableError
+from farebox.dynamo.protocol import OutcomeUnknown, TableError
 from farebox.ledger.rules.keys import hash_of, id_of
 from farebox.operations import accounts, keys
 from tests.support.console import Client, MemoryLedger
@@ -51,11 +51,14 @@ def test_onboarding_a_name_that_is_taken_gives_it_no_credit_or_key(client, ledge
     assert (ledger.do(accounts.show, "shop")["balance_usd"], ledger.do(keys.list_keys, "shop")) == ("0.00", [])
 
 
-def test_a_grant_sent_many_times_grants_once_and_a_new_form_grants_again(client, ledger):
+def test_a_grant_sent_many_times_grants_once_and_a_new_form_asks_before_it_grants_again(client, ledger):
     pages = at_once(client, client.get("grant", account="shop"), amount="0.100000001")
     assert sum("Granted $0.100000001." in page.text for page in pages) == 1
     assert sum("already granted" in page.text for page in pages) == 3
-    client.submit(client.get("grant", account="shop"), amount="0.100000001")
+    asked = client.submit(client.get("grant", account="shop"), amount="0.100000001")
+    assert "may be the same payment" in asked.text and "Balance $0.100000001" in asked.text
+    assert client.submit(asked, sure="").status == 422
+    client.submit(asked)  # With its box ticked.
     assert ledger.do(accounts.show, "shop")["balance_usd"] == "0.200000002"
 
 
@@ -130,3 +133,100 @@ def test_a_form_that_the_ledger_cut_short_can_be_sent_again(client, ledger, writ
     assert len(secrets_in(client.submit(failed, with_key="on"))) == 1
     assert ledger.do(accounts.show, "new")["balance_usd"] == "5.00"
     assert len(ledger.do(keys.list_keys, "new")) == 1
+
+
+def test_a_reference_that_differs_only_in_case_or_punctuation_is_asked_about(client, ledger):
+    def grant(reference):
+        return client.submit(client.get("grant", account="shop"), amount="5", reference=reference)
+
+    assert "Granted $5.00" in grant("INV-1001").text
+    for lookalike in ("inv-1001", "INV 1001"):
+        asked = grant(lookalike)
+        assert (
+            "as 'INV-1001'" in asked.text and "Balance $5.00" in asked.text and "INV-1001 granted $5.00" in asked.text
+        )
+    assert client.submit(asked, reference="inv1001").status == 422  # The tick was for another question.
+    assert ledger.do(accounts.show, "shop")["balance_usd"] == "5.00"
+    assert "Granted $5.00" in grant("INV-1002").text
+
+
+@pytest.mark.parametrize("writes_that_land", [1, 2, 3])
+def test_onboarding_whose_reply_was_lost_can_be_sent_again(client, ledger, writes_that_land):
+    async def lose(operation):
+        if ledger.calls.count("TransactWriteItems") >= writes_that_land:
+            raise OutcomeUnknown("no reply from DynamoDB")
+
+    ledger.calls.clear()
+    ledger.reply_fault = lose
+    failed = client.submit(client.get("onboard"), name="new", credit="5", with_key="on")
+    assert failed.status == 503 and "Sending the form again is safe" in failed.text
+    ledger.reply_fault = None
+    assert len(secrets_in(client.submit(failed, with_key="on"))) == 1
+    assert ledger.do(accounts.show, "new")["balance_usd"] == "5.00"
+    assert len(ledger.do(keys.list_keys, "new")) == 1
+
+
+@pytest.mark.parametrize(
+    ("page", "query", "typed"),
+    [
+        ("grant", {}, {"amount": "5"}),
+        ("adjust", {}, {"amount": "-5", "reason": "chargeback"}),
+        ("settings", {}, {"markup": "20"}),
+        ("resource", {}, {"name": "app", "budget": "50/day"}),
+        ("status", {"to": "suspended"}, {}),
+        ("create-key", {}, {"name": "web"}),
+    ],
+)
+def test_a_form_keeps_what_was_typed_while_the_table_is_down(client, ledger, page, query, typed):
+    def fail(operation):
+        raise TableError("ExpiredTokenException")
+
+    form = client.get(page, account="shop", **query)
+    ledger.fault = fail
+    failed = client.submit(form, **typed)
+    assert (failed.status, failed.fields) == (503, form.fields | typed)
+    ledger.fault = None
+    ledger.calls.clear()
+    assert client.submit(failed).status in (200, 201) and ledger.calls.count("TransactWriteItems") == 1
+
+
+def test_all_in_a_key_s_models_means_every_model(client, ledger):
+    client.submit(client.get("create-key", account="shop"), models=" All ")
+    assert [key["models"] for key in ledger.do(keys.list_keys, "shop")] == [None]
+
+
+def test_a_rate_limit_with_no_period_gets_a_question_and_a_tiny_cap_a_warning(client, ledger):
+    asked = client.submit(client.get("onboard"), name="new", requests="600")
+    assert asked.status == 422 and "600 requests in what period?" in asked.text
+    opened = client.submit(asked, requests="600/life", spend_cap="0.01/day")
+    assert "The spend cap of $0.01/day is below one ordinary hold" in opened.text
+    assert [limit["period"] for limit in ledger.do(accounts.show, "new")["limits"]] == [None, "day"]
+
+
+def test_a_key_is_changed_and_a_past_expiry_is_asked_about(client, ledger):
+    key = ledger.do(keys.create_key, "shop", name="web", models=["openai/*"], expires_ms=ledger.now_ms + 12_345_678)
+    client.submit(client.get("key", key=key["id"]), name="app", models="")
+    changed = ledger.do(keys.show_key, key["id"])
+    assert (changed["name"], changed["models"], changed["expires_at"]) == ("app", None, key["expires_at"])
+    asked = client.submit(client.get("key", key=key["id"]), expires="yesterday")
+    assert "stops working at once" in asked.text and ledger.do(keys.show_key, key["id"])["status"] == "active"
+    listed = client.submit(asked)
+    assert not listed.links("Revoke") and len(client.get(listed.links("Show expired")[0]).links("Revoke")) == 1
+
+
+def test_revoking_comes_back_to_the_same_page(client, ledger):
+    ids = sorted(ledger.do(keys.create_key, "shop")["id"] for _ in range(52))
+    second = client.get(client.get("keys", account="shop").links("Next page")[0])
+    after = client.submit(client.get(second.links("Revoke")[0]))
+    assert f"Revoked {ids[50]}" in after.text and ids[51] in after.text and ids[0] not in after.text
+
+
+def test_credit_expires_is_adjusted_and_is_refunded(client, ledger):
+    generation_id = ledger.generate(ledger.open("acme"))
+    granted = at_once(client, client.get("grant", account="acme"), amount="5", reference="trial", expires="14d")
+    assert all("It is spent first 2027-01-29 12:00:00 $5.00" in page.text for page in granted)
+    at_once(client, client.get("adjust", account="acme"), amount="-2", reason="too much", grant="trial")
+    refunded = at_once(client, client.get("refund", account="acme", id=generation_id), reason="our fault")
+    assert sum("Refunded $0.00022." in page.text for page in refunded) == 1
+    acme = ledger.do(accounts.show, "acme")
+    assert (acme["balance_usd"], acme["expiring"][0]["amount_usd"]) == ("13.00", "3.00")

@@ -133,3 +133,14 @@ def test_dev_links_a_console_that_explains_its_charges_and_refusals(tmp_path):
         assert "404 model_not_found" in refusal and refused.json["error"]["message"] in refusal
         assert dev.stop() == 0
         assert facts["Console"].partition("token=")[2] not in dev.log + (tmp_path / ".farebox/gateway.log").read_text()
+
+
+def test_after_dev_restarts_an_open_tab_gets_the_locked_page(tmp_path):
+    client = None
+    for _ in range(2):
+        with Process([*FAREBOX, "dev", "--port", 0], cwd=tmp_path) as dev:
+            dev.await_ready(lambda: "/credits" in dev.output)
+            client = client or Client(re.search(r"Console +(\S+)", dev.output)[1])
+            page = client.get()
+            assert dev.stop() == 0
+    assert page.status == 403 and "The console is locked" in page.text

@@ -1,12 +1,14 @@
 """The console's forms for an account's and a resource's terms."""
 
+import re
 from decimal import Decimal
 
 import pytest
 
-from farebox.operations import accounts
+from farebox.operations import accounts, keys
 from farebox.operations.parsing import parse_amendment
 from farebox.operations.terms import amend
+from tests.support.commands import leaf_commands
 from tests.support.console import Client, MemoryLedger
 
 
@@ -66,3 +68,77 @@ def test_a_resource_is_made_once_and_edited(client, ledger):
     assert edit.fields["budget"] == "600.00, 50.00/day"
     client.submit(edit, budget="600.00, 80/day")
     assert limits(ledger.do(accounts.show, "shop", "app")) == {None: 600, "day": 80}
+
+
+def test_a_member_joins_a_team_and_is_boosted_once(client, ledger):
+    client.submit(client.get("settings", account="shop"), timezone="Europe/Berlin", max_open_holds="20")
+    client.submit(client.get("resource", account="shop"), name="ada", parent="default", budget="10/day")
+    form = client.get(client.get("resource", account="shop", resource="ada").links("Boost")[0])
+    for until in ("3d", "3d", "tomorrow"):
+        client.submit(form, amount="5", until=until)
+    ada = ledger.do(accounts.show, "shop", "ada")
+    assert (ada["parent"], limits(ada), ada["boosts"][0]["until"]) == (
+        "default",
+        {"day": 20},
+        "2027-01-16T23:00:00.000Z",
+    )
+    assert client.get("resource", account="shop", resource="ada").fields["budget"] == "10.00/day"
+    client.submit(form, end="now")
+    assert limits(ledger.do(accounts.show, "shop", "ada")) == {"day": 10}
+    assert ledger.do(accounts.show, "shop")["max_open_holds"] == 20
+
+
+@pytest.mark.parametrize(("page", "resource"), [("settings", None), ("resource", "default")])
+def test_a_status_changes_once_that_is_confirmed(client, ledger, page, resource):
+    for action, before, after in [
+        ("Suspend", "active", "suspended"),
+        ("Resume", "suspended", "active"),
+        ("Close", "active", "closed"),
+    ]:
+        question = client.get(client.get(page, account="shop", resource=resource or "").links(action)[0])
+        assert ledger.do(accounts.show, "shop", resource)["status"] == before
+        assert f"is {after}." in client.submit(question).text
+        assert ledger.do(accounts.show, "shop", resource)["status"] == after
+
+
+# Each command's page.
+COUNTERPARTS = {
+    "account create": "onboard",
+    "account list": "",
+    "account show": "account?account=shop",
+    "account update": "settings?account=shop",
+    "credit grant": "grant?account=shop",
+    "credit adjust": "adjust?account=shop",
+    "credit refund": "refund?account=shop&id={generation}",
+    "resource create": "resource?account=shop",
+    "resource list": "budgets?account=shop",
+    "resource show": "budgets?account=shop",
+    "resource update": "resource?account=shop&resource=default",
+    "resource boost": "boost?account=shop&resource=default",
+    "key create": "create-key?account=shop",
+    "key list": "keys?account=shop",
+    "key find": "search",
+    "key update": "key?key={key}",
+    "key revoke": "revoke-key?key={key}",
+} | {
+    f"{owner} {action}": f"status?account=shop&to={status}{where}"
+    for owner, where in [("account", ""), ("resource", "&resource=default")]
+    for action, status in [("suspend", "suspended"), ("resume", "active"), ("close", "closed")]
+}
+FIELD_OF = {"rate_limit": "requests"}
+NOT_A_SETTING = {"as_json", "as_csv", "yes", "stack", "local", "state", "account", "key_id", "generation_id"}
+
+
+def test_every_command_and_option_for_accounts_resources_and_keys_has_a_counterpart(client, ledger):
+    key = ledger.open("other")
+    ids = {"key": key["id"], "generation": ledger.generate(ledger.do(keys.create_key, "shop"))}
+    commands = {" ".join(words): command for words, command in leaf_commands().items()}
+    for words, command in commands.items():
+        if words.split()[0] in ("account", "credit", "resource", "key"):
+            page = client.get(COUNTERPARTS[words].format(**ids))
+            assert page.status == 200, words
+            offered = {*re.findall(r' name="(\w+)"', page.html), *re.findall(r"(?:\?|&amp;)(\w+)=", page.html)}
+            wanted = {FIELD_OF.get(option.name, option.name) for option in command.params} - NOT_A_SETTING
+            if words == "resource create":
+                wanted = wanted - {"resource"} | {"name"}
+            assert wanted <= offered, words

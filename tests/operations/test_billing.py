@@ -208,3 +208,10 @@ def test_boosts_add_up_once_each_and_can_be_ended(account, admin, path):
     admin("POST", target, boost)
     assert limit(admin("DELETE", target).json) == ("10.00", None)
     assert "--until" in run_cli("resource", "boost", account.name, "default", "5").stderr
+
+
+def test_the_command_line_remarks_on_a_lookalike_reference_and_a_rate_with_no_period(account):
+    account.run("credit", "grant", "5", "--reference", "INV-1001")
+    assert "may be the same payment" in run_cli("credit", "grant", account.name, "5", "--reference", "inv-1001").stderr
+    assert "in what period?" in run_cli("account", "update", account.name, "--rate-limit", "600").stderr
+    assert run_cli("account", "update", account.name, "--rate-limit", "600/life").stderr == ""

@@ -40,12 +40,15 @@ BILL = Bill((Line("input", 100, Decimal(1), MILLION), Line("output", 50, Decimal
 
 
 class MemoryLedger:
-    """`calls` lists the table's operations. While `fault` is set, each call is given to it first."""
+    """`calls` lists the table's operations. While `fault` is set, each call is given to it first.
+
+    While `reply_fault` is set, it is awaited once a call has taken effect, to delay or lose the reply.
+    """
 
     def __init__(self, now="2027-01-15T12:00Z"):
         self.now_ms = ms_of(now)
         self.calls = []
-        self.fault = None
+        self.fault = self.reply_fault = None
         self._dynamo = MemoryDynamo()
         self.store = Store(self, "LedgerTable", "StateTable", self._tick)
 
@@ -57,7 +60,10 @@ class MemoryLedger:
         self.calls.append(operation)
         if self.fault:
             self.fault(operation)
-        return await self._dynamo.call(operation, request)
+        reply = await self._dynamo.call(operation, request)
+        if self.reply_fault:
+            await self.reply_fault(operation)
+        return reply
 
     def do(self, operation, *arguments, **options):
         """`ledger.do(accounts.show, "acme")`."""
@@ -129,6 +135,10 @@ class Client:
 
     def submit(self, page, headers=None, **typed):
         return self._send(page.url, urlencode(page.fields | typed).encode(), headers)
+
+    def search(self, text):
+        token = re.search(r'name="form_token" value="([^"]*)"', self.get().html)[1]
+        return self._send(urljoin(self.root, "search"), urlencode({"form_token": token, "id": text}).encode(), None)
 
     def _send(self, url, body, headers):
         form = {"content-type": "application/x-www-form-urlencoded"} if body else {}
