@@ -28,7 +28,7 @@ class Form:
         return self.values.get(field, "").strip()
 
     def fill_in(self, values: Mapping[str, str]) -> None:
-        self.values = {prefix + field: text for field, text in values.items() for prefix in ("", _AS_SHOWN)}
+        self.values = {prefix + field: text for field, text in values.items() if text for prefix in ("", _AS_SHOWN)}
 
     @property
     def as_shown(self) -> dict[str, str]:

@@ -70,7 +70,7 @@ def run(
             greeting = json.dumps(started)
         else:
             server.app = with_request_lines(server.app)
-            console_link = stack.enter_context(serving(Place("local")))
+            console_link = stack.enter_context(serving(Place("local"), state / "console-port"))
             greeting = "\n".join(_start_up_lines(started, console_link, catalog, state))
         server.run(listener, on_ready=lambda: print(greeting, file=stdout, flush=True))
 

@@ -52,7 +52,7 @@ async def grant(
     granted = await credit.grant(store, account, nanos, reference, expires_ms)
     show(granted, as_json, _print)
     if granted["applied"]:
-        note_all(advice.on_grant(granted))
+        note_all(await advice.on_grant(store, granted))
 
 
 @app.command()

@@ -36,7 +36,9 @@ async def grant(visit: Visit) -> Response:
                 result = await credit.grant(store, account, nanos, reference, expires_ms)
                 amount = usd(result["amount_usd"])
                 if result["applied"]:
-                    return visit.redirect("account", f"Granted {amount}.", advice.on_grant(result), account=account)
+                    return visit.redirect(
+                        "account", f"Granted {amount}.", await advice.on_grant(store, result), account=account
+                    )
                 repeat = f"{amount} was already granted with this reference, and is counted once."
                 return visit.redirect("account", repeat, account=account)
     return await _render(visit, "forms/grant")

@@ -27,7 +27,7 @@ async def onboard(visit: Visit) -> Response:
             account = await accounts.create_account(store, name, settings, exist_ok=True)
             warnings = await advice.on_terms(store, account, settings)
             if nanos:
-                warnings += advice.on_grant(await credit.grant(store, name, nanos, "opening-credit"))
+                warnings += await advice.on_grant(store, await credit.grant(store, name, nanos, "opening-credit"))
             if form.text("with_key"):
                 return await issue_key(visit, name, None, warnings)
             return visit.redirect("account", "The account is open.", warnings, account=name)
