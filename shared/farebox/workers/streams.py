@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from farebox.concurrency import gather_bounded
 from farebox.dynamo.protocol import Item, TableError, from_wire
 from farebox.ledger.ending import expire_placed, is_overdue
+from farebox.ledger.rules import layout
 from farebox.ledger.rules.clock import SECOND_MS
 from farebox.ledger.rules.events import (
     Charge,
@@ -73,6 +74,8 @@ def _event_in(record: Item) -> Event | None:
     if record["eventName"] != "INSERT":
         details = {"item": from_wire(change["Keys"]), "change": record["eventName"]}
         log.error("a Ledger item was changed or removed", extra=details | measured({Metric.LEDGER_CHANGES: 1}))
+        return None
+    if change["Keys"]["account"]["S"] == layout.CATALOGS:
         return None
     event = from_item(from_wire(change["NewImage"]))
     return event if isinstance(event, End | GenerationSettledLate) else None
