@@ -28,6 +28,8 @@ def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, 
 
 
 def _cell(column: str, value: Any) -> Any:
+    if value is None:
+        return None
     if isinstance(value, Decimal) or (column.endswith("_usd") and not column.startswith("tag:")):
         return _Amount(value)
     if not isinstance(value, str) or column in ("day", "month"):

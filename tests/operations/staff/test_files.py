@@ -114,6 +114,7 @@ REFUSED = {
     "empty-rows": (lambda: with_xml(b"<row/>" * 10**6), "at most"),
     "far-row": (lambda: with_xml(b'<row r="999999999"><c><v>1</v></c></row>'), "at most"),
     "far-column": (lambda: with_xml(b'<row r="4"><c r="XFD4"><v>1</v></c></row>'), "at most"),
+    "styles": (lambda: rewritten(xlsx(ROWS), "xl/styles.xml", lambda xml: xml + b"<xf/>" * 10**5), "at most"),
     "entities": (entity_bomb, "not a readable xlsx"),
 }
 

@@ -16,6 +16,7 @@ from farebox.operations.staff.cells import MAX_COLUMNS, MAX_ROWS, TOO_LARGE, Cel
 
 _MAX_UNPACKED_BYTES = 24 * 1024 * 1024
 _MAX_ELEMENTS = 600_000  # Parsing costs by the element, and a cell is two to four of them.
+_WEIGHTS = {"xl/styles.xml": 10, "xl/workbook.xml": 10}  # An element of these costs openpyxl far more.
 _MAX_SHEETS = 30
 _MERGED_RANGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _NOT_DOLLARS = re.compile(r"[€£¥₹%]|\b(EUR|GBP|CHF)\b")
@@ -43,7 +44,7 @@ def _unpacked(data: bytes) -> bytes:
             with packed.open(part) as stream:
                 content = stream.read(max(1, _MAX_UNPACKED_BYTES - copy.tell()))
             unpacked.writestr(part.filename, content)
-            elements += content.count(b"<") - content.count(b"</")
+            elements += (content.count(b"<") - content.count(b"</")) * _WEIGHTS.get(part.filename, 1)
             if elements > _MAX_ELEMENTS or copy.tell() >= _MAX_UNPACKED_BYTES:
                 raise Invalid(TOO_LARGE)
     return copy.getvalue()
