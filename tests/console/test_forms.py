@@ -97,6 +97,7 @@ def test_a_key_is_revoked_only_once_that_is_confirmed(client, ledger):
         ("onboard", "spend_cap", {"name": "new", "spend_cap": "5/year"}, "the period is one of"),
         ("onboard", "requests", {"name": "new", "requests": "1.5/day"}, "whole number"),
         ("grant", "amount", {"amount": "1,5", "reference": "mine"}, "comma"),
+        ("grant", "expires", {"amount": "5", "expires": "yesterday"}, "already passed"),
         ("grant", "amount", {"amount": "2.500"}, "write 2500 or 2.50"),
         ("onboard", "credit", {"name": "new", "credit": "US$2.500"}, "write 2500 or 2.50"),
         ("onboard", "spend_cap", {"name": "new", "spend_cap": "2.500 per day"}, "write 2500 or 2.50"),

@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from urllib.parse import parse_qsl
 
 import pytest
 
@@ -142,3 +143,22 @@ def test_every_command_and_option_for_accounts_resources_and_keys_has_a_counterp
             if words == "resource create":
                 wanted = wanted - {"resource"} | {"name"}
             assert wanted <= offered, words
+
+
+def test_no_mistyped_field_or_address_breaks_a_form(client, ledger):
+    key = ledger.do(keys.create_key, "shop")
+    ids = {"key": key["id"], "generation": ledger.generate(key)}
+    client.submit(client.get("resource", account="shop", resource="default"), budget="5/day")
+    good = {"amount": "1", "until": "3d", "reason": "why", "name": "new"}
+    texts = ["", "\0", "-1", "é" * 1100, "0001-01-01", "9998-12-31", "9" * 5000, "²"]
+    broken = []
+    for target in sorted({target.format(**ids) for target in COUNTERPARTS.values() if "status" not in target}):
+        form, (page, _, query) = client.get(target), target.partition("?")
+        for text in texts:
+            for name in dict(parse_qsl(query)):
+                if client.get(page, **dict(parse_qsl(query)) | {name: text}).status >= 500:
+                    broken.append((page, name, text[:12]))
+            for name in [name for name in form.fields if not name.startswith(("form_", "shown_"))]:
+                if client.submit(form, **good | {name: text}).status >= 500:
+                    broken.append((page, name, text[:12]))
+    assert broken == []

@@ -29,6 +29,8 @@ async def grant(visit: Visit) -> Response:
     if reference and form.text("expires"):
         with form.blaming("expires"):
             expires_ms = await end_of_grant(store, account, reference, form.text("expires"))
+            if expires_ms is not None and expires_ms <= store.now_ms():
+                raise Invalid("that time has already passed")
     if nanos and reference and not form.errors:
         with form.blaming("reference"):
             is_made_up = reference == _made_up_reference(visit)
