@@ -9,6 +9,7 @@ from farebox.dynamo.protocol import from_wire
 from farebox.errors import Conflict, Invalid, NotFound
 from farebox.ledger.rules import layout
 from farebox.ledger.rules.clock import DAY_MS, iso
+from farebox.ledger.rules.events import to_item
 from farebox.ledger.rules.purse import Purse
 from farebox.ledger.rules.shortfall import Shortfall
 from farebox.ledger.settlement import settle_now
@@ -179,6 +180,28 @@ async def test_a_refund_of_a_trial_that_has_ended_pays_no_debt(purses, is_swept)
     await pass_time(purses, HOUR_MS, is_swept=is_swept)
     result = await credit.refund(purses.store, charge.generation_id, "acme")
     assert (result["balance_usd"], result["amount_usd"], result["forfeited_usd"]) == ("-3.00", "0.00", "5.00")
+    await purses.check()
+
+
+async def test_a_charge_that_comes_after_the_write_off_is_taken_from_lasting_credit_and_refunded_to_it(purses):
+    key = await purses.open("10")
+    await grant(purses, 5, "trial", MINUTE_MS)
+    await purses.spend(key, "2")
+    abandoned = await purses.hold(key, "1")
+    await pass_time(purses, HOUR_MS, is_swept=True)
+    await purses.end(abandoned, "1")
+    assert await funds(purses) == ("9.00", [])
+    assert (await credit.refund(purses.store, abandoned.generation_id, "acme"))["balance_usd"] == "10.00"
+    await purses.check()
+
+
+async def test_a_charge_from_a_gateway_that_knows_nothing_of_grants_is_not_lost(purses):
+    key = await purses.open("10")
+    running = await purses.hold(key, "1")  # Its stamp is as the last release wrote it.
+    await grant(purses, 5, "trial", MINUTE_MS)
+    assert to_item(await purses.end(running, "1"))["purses"] == {"account": {"version": 1, "number": 1}}
+    await pass_time(purses, HOUR_MS, is_swept=True)
+    assert await funds(purses) == ("9.00", [])
     await purses.check()
 
 

@@ -3,7 +3,14 @@
 from farebox.ledger.changes import Change, commit, read_purse
 from farebox.ledger.movements import movements
 from farebox.ledger.rules import layout
-from farebox.ledger.rules.events import Charge, CreditExpired, CreditRefunded, GenerationSettled, from_item
+from farebox.ledger.rules.events import (
+    Charge,
+    CreditExpired,
+    CreditRefunded,
+    GenerationSettled,
+    GenerationSettledLate,
+    from_item,
+)
 from farebox.ledger.rules.purse_updates import add_refund
 from farebox.ledger.settlement import settle
 from farebox.ledger.store import Store
@@ -23,15 +30,14 @@ async def refund_charge(store: Store, charge: Charge, reason: str | None) -> boo
         if await read_refund(store, charge.account, charge.generation_id):
             return
         account = change.account
-        is_open = account.open_stretch_of(charge)
-        closed_ms = 0 if is_open else charge.purses["account"].stretch_ms
+        # Taking a charge out of an open stretch's sum gives each lot its part.
+        closed_ms, payers = (0, []) if account.open_stretch_of(charge) else await _payers(store, charge)
         schedule, forfeited = account.schedule, 0
-        if not is_open:  # Or taking it out of its stretch's sum gives each lot its part.
-            for reference, nanos in await _payers(store, charge, closed_ms):
-                if reference and not schedule.is_live(reference, change.at_ms):
-                    forfeited += nanos
-                else:
-                    schedule = schedule.with_amount(reference, nanos, change.at_ms)
+        for reference, nanos in payers:
+            if reference and not schedule.is_live(reference, change.at_ms):
+                forfeited += nanos
+            else:
+                schedule = schedule.with_amount(reference, nanos, change.at_ms)
         refund = CreditRefunded(
             **change.header,
             amount_usd=to_usd(charge.charge_nanos - forfeited),
@@ -50,20 +56,27 @@ async def refund_charge(store: Store, charge: Charge, reason: str | None) -> boo
     return await commit(store, charge.account, plan)
 
 
-async def _payers(store: Store, charge: Charge, closed_ms: int) -> list[tuple[str, int]]:
-    """The grants that get the charge back, with "" for lasting credit. Whichever paid last is repaid first."""
+async def _payers(store: Store, charge: Charge) -> tuple[int, list[tuple[str, int]]]:
+    """The closed stretch whose grants paid the charge, or 0, and each payer's part, with "" for lasting credit.
+
+    Whichever paid last is repaid first.
+    """
+    closed_ms = charge.purses["account"].stretch_ms
     moved = await movements(store, charge.account) if closed_ms else []
-    paid = [each for event in moved if isinstance(event, CreditExpired) for each in event.payments]
+    # No grant paid a late charge that came after its stretch had closed.
+    charged_at = charge.number if isinstance(charge, GenerationSettledLate) else 0
+    closings = [event for event in moved if isinstance(event, CreditExpired) and event.number > charged_at]
+    paid = [each for event in closings for each in event.payments if each.stretch_ms == closed_ms]
     repaid = sum(
         event.charge_nanos for event in moved if isinstance(event, CreditRefunded) and event.stretch_ms == closed_ms
     )
     payers, due = [], charge.charge_nanos
-    for payment in reversed([each for each in paid if each.stretch_ms == closed_ms]):
+    for payment in reversed(paid):
         nanos = to_nanos(payment.amount_usd)
         part = min(due, max(0, nanos - repaid))
         repaid, due = max(0, repaid - nanos), due - part
         payers.append((payment.reference, part))
-    return [*payers, ("", due)]
+    return closed_ms if paid else 0, [*payers, ("", due)]
 
 
 async def read_refund(store: Store, account: str, generation_id: str) -> CreditRefunded | None:

@@ -1,7 +1,5 @@
 """One account, followed write by write."""
 
-from collections import deque
-
 from .book import Book
 from .records import End, Hold, Key, nanos, number, text
 from .request import LONGEST_MS
@@ -24,7 +22,7 @@ class Account:
         self.changes = 0
         self.is_damaged = False  # Or stopped. Until it is rebuilt, its State proves nothing.
         self.damaged_tick = 0
-        self._crowds = deque(maxlen=600)  # Crowded books, as requests saw them.
+        self._crowds = []  # Crowded books, as requests saw them.
 
     def hold(self, hold_id):
         if hold_id not in self.holds:
@@ -111,6 +109,8 @@ class Account:
                 self._fail("charged the right amount", f"{hold.id} was charged {end.nanos}, and {due} was due")
             if not (hold.stretch <= end.stretch <= hold.latest_stretch or self.was_damaged_since(request.began_tick)):
                 self._fail("expiring credit is exact", f"{hold.id} is charged to a stretch that it was not held in")
+            if hold.late and not self.books[None].credit.is_open(end.stretch):
+                end.stretch = 0  # No grant can pay it now.
             if end.team not in ([hold.team] if hold.team else [None, end.row[2]]):
                 self._fail("the team that held pays", f"{hold.id} names team {end.team}, not {hold.team}")
             self._counts["charged.to_a_team"] += hold.team in hold.versions.keys() - {None}
