@@ -71,7 +71,7 @@ def test_a_published_catalog_outlives_a_restart_and_a_rebuild(provider, tmp_path
         assert "Published version 1" in farebox("catalog", "publish", other, "--note", "dearer").stdout
         assert "serves already" in farebox("catalog", "publish", other).stdout
         assert farebox("catalog", "show").stdout == other.read_text()
-        assert dev.stop() == 0
+        assert (dev.stop(), "skipped" in dev.log) == (0, False)
 
     with Dev(tmp_path, env=env) as dev:
         assert input_price(dev, dev.key) == 3
