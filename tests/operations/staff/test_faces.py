@@ -1,5 +1,6 @@
 """The staff list through the command, the admin API and the console."""
 
+import asyncio
 import base64
 import csv
 import io
@@ -105,6 +106,9 @@ def test_the_api_resumes_and_gives_the_same_keys_again(account, gateway, monkeyp
 def test_the_console_shows_mistakes_then_the_plan_and_resumes(company, tmp_path):
     def press(label, expected):
         browser.find_element(By.XPATH, f"//button[.='{label}']").click()
+        wait_for(expected)
+
+    def wait_for(expected):
         wait_until(lambda: expected in browser.execute_script("return document.body?.innerText ?? ''"))
 
     def upload(file, expected):
@@ -116,6 +120,12 @@ def test_the_console_shows_mistakes_then_the_plan_and_resumes(company, tmp_path)
         if operation == "TransactWriteItems" and company.calls.count(operation) == 2:
             raise TableError("no connection")
 
+    async def call_unless_stalled(operation, request, call=company.call):
+        while operation in stalled:
+            await asyncio.sleep(0.05)
+        return await call(operation, request)
+
+    stalled, company.call = set(), call_unless_stalled
     with company.serve() as link, chromium() as browser:
         client = Client(link)
         browser.get(link)
@@ -128,7 +138,10 @@ def test_the_console_shows_mistakes_then_the_plan_and_resumes(company, tmp_path)
         saved = rows_in(client.get(keys_url).html)
         company.calls, company.fault = [], fail_second_transaction
         press("Apply", "2 to create")
-        press("Apply", "Applied.")
+        stalled.add("TransactWriteItems")
+        press("Apply", "Applying: 0 of 2 changes")
+        stalled.clear()
+        wait_for("Applied.")
         assert client.get(keys_url).status == 404
         assert len(rows_in(client.get("staff-csv", account="co").html)) == 4
     assert sorted(row["key_id"] for row in saved) == [key["id"] for key in company.do(keys.list_keys, "co")] != []
