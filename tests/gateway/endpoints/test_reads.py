@@ -68,6 +68,17 @@ def test_a_key_with_a_budget_learns_nothing_of_the_accounts_money(books, counted
     assert counted.call(CREDITS, key=sibling).json.items() >= {("scope", "account"), ("overdraft_usd", "3.00")}
 
 
+def test_nor_does_a_teams_member_that_has_no_budget(counted, manager):
+    key = counted.call("/v1/keys", {"resource": "ann"}, key=manager).json["key"]
+    funds = counted.call(CREDITS, key=key).json
+    assert (funds["scope"], funds["balance_usd"], funds["available_usd"], funds["limits"]) == (
+        "resource",
+        None,
+        None,
+        [],
+    )
+
+
 def test_a_spent_budget_gets_no_upload(books, counted, monkeypatch):
     monkeypatch.setenv("FAREBOX_UPLOAD_BUCKET", "uploads")
     key = books.open("acme", "app")

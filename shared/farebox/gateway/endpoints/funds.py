@@ -21,8 +21,8 @@ DIMENSIONS = ("day", "model", "provider", "resource", "team", "key")
 async def show_credits(services: Services, exchange: Exchange) -> None:
     caller = await admit_read(services, exchange)
     purses = await own_purses(services.store, caller)
-    if budgeted := [purse for purse in purses if purse.money_meters]:
-        funds = _budget_view(caller, budgeted)
+    if caller.is_rationed:
+        funds = _budget_view(caller, purses) | {"expiring": []}
     else:
         account = await current(services.store, caller.account)
         funds = {"scope": "account", "overdraft_usd": usd_text(account.overdraft)} | funds_view(account)
@@ -37,13 +37,15 @@ async def own_purses(store: Store, caller: Caller) -> list[Purse]:
     return [await current(store, await read_purse(store, *purse_id)) for purse_id in limited]
 
 
-def _budget_view(caller: Caller, budgeted: list[Purse]) -> Json:
+def _budget_view(caller: Caller, purses: list[Purse]) -> Json:
     """The tightest budget stands in for the account's balance, of which such a key learns nothing."""
-    meters = [(purse, meter) for purse in budgeted for meter in purse.money_meters]
+    meters = [(purse, meter) for purse in purses for meter in purse.money_meters]
+    if not meters:
+        return {"scope": "resource"} | dict.fromkeys(("balance_usd", "held_usd", "available_usd", "overdraft_usd"))
     purse, meter = min(meters, key=lambda pair: pair[1].room)
     amounts = {"balance": meter.left, "held": purse.held, "available": meter.room, "overdraft": purse.overdraft}
     view: Json = {f"{name}_usd": usd_text(nanos) for name, nanos in amounts.items()}
-    return view | {"scope": caller.scope_of(purse), "expiring": []}
+    return view | {"scope": caller.scope_of(purse)}
 
 
 async def show_usage(services: Services, exchange: Exchange) -> None:
