@@ -40,9 +40,9 @@ MUTATIONS = {
     ],
     # A refusal is cheap, and leaves nothing behind.
     "refusal-leaves-an-event": [
-        (_HOLDING, "await _give_back(store, placed, stamps)", "await _release(store, placed, stamps)")
+        (_HOLDING, "await _give_back(store, caller, placed, stamps)", "await _release(store, placed, stamps)")
     ],
-    "refusal-keeps-the-hold": [(_HOLDING, "await _give_back(store, placed, stamps)", "pass")],
+    "refusal-keeps-the-hold": [(_HOLDING, "await _give_back(store, caller, placed, stamps)", "pass")],
     "crowd-note-lasts": [
         (_CROWDS, "_NOTE_LIFE_MS = 1_000", "_NOTE_LIFE_MS = 10**6"),
         (_CROWDS, "_RENEW_AFTER_MS = 700", "_RENEW_AFTER_MS = 10**6"),

@@ -116,7 +116,7 @@ async def _hold_in_each(store: Store, crowds: Crowds, caller: Caller, placed: Ho
             return None
         except (Shortfall, Stale, TableError, Unavailable):
             if stamps:
-                await _give_back(store, placed, stamps)
+                await _give_back(store, caller, placed, stamps)
             raise
         stamps[scope] = taken.stamp
         not_before_ms = max(not_before_ms, taken.window_ms)
@@ -204,13 +204,15 @@ async def _send_once(
     return _Taken(Stamp(version, hold_number, stretch_ms), max(windows_ms, default=0))
 
 
-async def _give_back(store: Store, placed: HoldPlaced, stamps: dict[Scope, Stamp]) -> None:
+async def _give_back(store: Store, caller: Caller, placed: HoldPlaced, stamps: dict[Scope, Stamp]) -> None:
     """For a hold that is known never to have reached the account's purse."""
     release = Hold(placed).released(store.now_ms(), purses=stamps, reason=events.NOT_ADMITTED)
     try:
-        for purse_id in release.stamps:
-            if purse := await store.purse_by_id(purse_id):
-                await settle(store, purse, [release])
+        for cached in caller.purses[: len(stamps)]:
+            # The update is relative, so the cached purse serves without a read, once it is in the hold's windows.
+            purse = cached.at(id_ms(placed.id))
+            purse.holds = {placed.id: placed.hold_nanos}
+            await settle(store, purse, [release])
     except (TableError, Unavailable):
         with suppress(TableError):  # Then the sweeper returns it.
             await _release(store, placed, stamps)
