@@ -22,7 +22,7 @@ async def show_credits(services: Services, exchange: Exchange) -> None:
     caller = await admit_read(services, exchange)
     purses = await own_purses(services.store, caller)
     if caller.is_rationed:
-        funds = _budget_view(caller, purses) | {"expiring": []}
+        funds: Json = _budget_view(caller, purses) | {"expiring": []}
     else:
         account = await current(services.store, caller.account)
         funds = {"scope": "account", "overdraft_usd": usd_text(account.overdraft)} | funds_view(account)
