@@ -1,9 +1,11 @@
 """Pictures, audio, moderation, reranking and compaction: held for, forwarded as written, and never free by accident."""
 
+import base64
 import http.client
 import io
 import json
 import struct
+import sys
 import time
 import wave
 from decimal import Decimal
@@ -17,6 +19,7 @@ from tests.gateway.conftest import model
 from tests.gateway.test_large_bodies import upload
 from tests.gateway.test_recordings import FOLDER
 from tests.gateway.test_refusals import VALUES
+from tests.support.processes import ROOT, run
 from tests.support.provider import RESET, Gate, Reply, Stall, frame
 from tests.support.requests import DONE, RESPONSES, charge_of, error_of, plain_hold_usd, receipt_of
 
@@ -450,3 +453,22 @@ def test_a_real_reply_passes_unchanged_and_is_charged_by_its_counts(send, accoun
     assert response.body == content.replace(b'"omni-moderation-latest"', b'"fake/judge"')
     assert account.charges() == [Decimal(micros) / 1_000_000]
     assert not account.events("generation.settled")[0]["estimated"]
+
+
+def test_through_mangum_audio_comes_whole_or_is_a_502(provider, account, tmp_path):
+    catalog = f'[providers.fake]\nbase_url = "{provider.base_url}"\nprotocols = ["speech"]\n'
+    (tmp_path / "catalog.toml").write_text(catalog + model("spell", price=MODELS["spell"][1]))
+    event = json.loads((ROOT / "events/gateway-chat.json").read_text())
+    event["requestContext"]["http"]["path"] = event["rawPath"] = SPEAK
+    event |= {"headers": {"x-api-key": account.key}, "body": json.dumps(speaking()[1])}
+    code = (
+        "import json, sys; from functions.gateway.buffered import handler\n"
+        "print(json.dumps([handler(json.loads(sys.argv[1]), None) for _ in range(2)]))"
+    )
+    provider.script(Reply(b"\xffID3", **AUDIO), Reply(b"\xffID3", RESET, **AUDIO))
+    printed = run(
+        sys.executable, "-c", code, json.dumps(event), env={"FAREBOX_CATALOG": tmp_path / "catalog.toml"}, cwd=ROOT
+    )
+    whole, broken = json.loads(printed)
+    assert (base64.b64decode(whole["body"]), broken["statusCode"]) == (b"\xffID3", 502)
+    assert account.charges() == [Decimal("0.00015")]

@@ -8,10 +8,11 @@ from farebox.providers.client import Answer, ConnectionLost
 
 
 def is_binary(generation: Generation, answer: Answer) -> bool:
+    """Mangum cannot show a caller a break, and buffers every reply anyway, so there audio is read whole."""
+    if not (generation.plan.demand.protocol.has_binary_replies and generation.exchange.extension):
+        return False
     content_type = answer.headers.get("content-type", "").lower()
-    return generation.plan.demand.protocol.has_binary_replies and not any(
-        word in content_type for word in ("json", "event-stream")
-    )
+    return "json" not in content_type and "event-stream" not in content_type
 
 
 async def relay_binary(generation: Generation, answer: Answer, first: bytes) -> None:
