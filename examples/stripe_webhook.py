@@ -28,6 +28,7 @@ Json = dict[str, Any]
 # A bank debit completes unpaid, and the second event comes when the money does.
 PAYMENT_EVENTS = ("checkout.session.completed", "checkout.session.async_payment_succeeded")
 
+aws = boto3.Session()
 log = logging.getLogger(__name__)
 
 
@@ -130,10 +131,11 @@ def reversals_in(kind: str, subject: Json) -> list[tuple[str, int, str]]:
             moves.append((f"{subject['id']}:undone", subject["amount"], "The refund was not made"))
         return moves
     if kind.startswith("charge.dispute."):  # An inquiry moves no money, and so has no transactions.
-        moved = sorted(
-            (one for one in subject["balance_transactions"] if one["amount"]), key=lambda one: one["created"]
-        )
-        return [(one["id"], round(one["amount"] / (one["exchange_rate"] or 1)), "Disputed") for one in moved]
+        return [
+            (move["id"], round(move["amount"] / (move["exchange_rate"] or 1)), "Disputed")
+            for move in sorted(subject["balance_transactions"], key=lambda move: move["created"])
+            if move["amount"]
+        ]
     return []
 
 
@@ -160,7 +162,7 @@ def call_admin(path: str, body: Json) -> None:
     if token := os.environ.get("FAREBOX_ADMIN_TOKEN"):  # `farebox dev` takes this in place of a signature.
         request.headers["Authorization"] = f"Bearer {token}"
     else:
-        credentials = boto3.Session().get_credentials()
+        credentials = aws.get_credentials()
         assert credentials, "Lambda always provides them"
         SigV4Auth(credentials, "lambda", os.environ["AWS_REGION"]).add_auth(request)
     try:

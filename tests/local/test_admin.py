@@ -7,6 +7,7 @@ import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
 import pytest
@@ -95,7 +96,7 @@ def test_nodes_fetch_is_not_taken_for_a_page(dev):
 
 
 @pytest.mark.browser
-def test_a_real_page_can_use_the_gateway_but_cannot_use_the_admin_api(dev):
+def test_a_real_page_streams_with_a_short_lived_key_but_cannot_use_the_admin_api(dev):
     async def page(request):
         return web.Response(text="<title>App</title>", content_type="text/html")
 
@@ -105,10 +106,13 @@ def test_a_real_page_can_use_the_gateway_but_cannot_use_the_admin_api(dev):
         return fetch(url, {method: "POST", headers, body}).then(reply => reply.text(), error => error.name);
     """
     url, token = access(dev)
+    manager = admin(dev, "/accounts/demo/keys", {"manage": True}, headers={"Idempotency-Key": str(uuid.uuid4())})
+    limits = {"budgets": [{"limit_usd": "0.25"}], "expires_at": (datetime.now(UTC) + timedelta(minutes=10)).isoformat()}
+    key = dev.call("/v1/keys", limits, key=manager.json["key"]).json["key"]
     chat = {"model": "demo/chat", "stream": True, "messages": [{"role": "user", "content": "Hello"}]}
     with closing(LoopbackServer(page)) as app, chromium() as browser:
         browser.get(app.url)
-        streamed = browser.execute_script(script, f"{dev.base_url}/chat/completions", dev.key, json.dumps(chat))
+        streamed = browser.execute_script(script, f"{dev.base_url}/chat/completions", key, json.dumps(chat))
         refused = browser.execute_script(script, f"{url}/accounts", token, '{"name": "by-a-browser"}')
     assert streamed.endswith("data: [DONE]\n\n")
     assert refused == "TypeError"
