@@ -15,6 +15,7 @@ from farebox.wire.usage import Pass, Usage
 MILLION = 1_000_000
 
 _ZERO = Decimal(0)
+_LONGEST_TIER = 24  # Its name is the provider's text.
 
 
 class Line(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -34,6 +35,9 @@ class Bill(msgspec.Struct, frozen=True, omit_defaults=True):
     markup_percent: Decimal
     reported_cost_usd: Decimal | None = None  # Where it is set, it stands in for the lines.
     unpriced: bool = False
+    # Why token rates are not the listed ones. The lines have these in them already.
+    tiers: dict[str, Decimal] = {}  # Each tier, speed or region that changed them, with its multiplier.
+    long_context_above: int | None = None  # The size that the prompt passed.
 
     def cost_nanos(self) -> int:
         """What the provider charges the operator."""
@@ -75,6 +79,8 @@ def make_bill(catalog: Catalog, model: Model, usage: Usage, named: Sequence[Mode
     assert model.price  # Admission refuses a model that has none.
     counts: dict[tuple[str, Decimal, Model, bool], int] = {}
     unpriced = False
+    tiers: dict[str, Decimal] = {}
+    long_context_above = None
     for run in usage.passes:
         runner = _runner(catalog, model, run, named)
         unpriced |= runner is None
@@ -83,8 +89,14 @@ def make_bill(catalog: Catalog, model: Model, usage: Usage, named: Sequence[Mode
         amounts = [(kind, count, usage.estimated) for kind, count in run.tokens.items() if count]
         amounts += [(kind, count, False) for kind, count in run.estimated.items() if count]
         input_tokens = sum([count for kind, count, _ in amounts if kind in rates.INPUT_KINDS])
-        token_rates = rates.model_rates(runner, rates.is_long(runner.price, input_tokens))
+        is_long = rates.is_long(runner.price, input_tokens)
+        token_rates = rates.model_rates(runner, is_long)
         multiplier = rates.multiplier(runner.price, () if run.is_tool else usage.tiers)
+        if is_long and runner.price.long_context:
+            long_context_above = runner.price.long_context.above_tokens
+        if multiplier != 1:
+            factors = {tier[:_LONGEST_TIER]: rates.multiplier(runner.price, [tier]) for tier in sorted(usage.tiers)}
+            tiers |= {tier: storable(factor) for tier, factor in factors.items() if factor != 1}
         unpriced |= not all(rates.is_priced_tier(runner.price, tier) for tier in usage.tiers)
         for kind, count, is_marked in amounts:
             unpriced |= kind not in token_rates
@@ -104,7 +116,7 @@ def make_bill(catalog: Catalog, model: Model, usage: Usage, named: Sequence[Mode
         lines += [Line(name, count, fees[name], 1) for name, count in usage.estimated_calls.items()]
     if model.provider.billing == "reported" and not usage.estimated and (cost_usd := _reported_usd(model, usage)):
         return Bill(tuple(lines), model.markup_percent, storable(cost_usd))
-    return Bill(tuple(lines), model.markup_percent, unpriced=unpriced)
+    return Bill(tuple(lines), model.markup_percent, None, unpriced, tiers, long_context_above)
 
 
 def with_failed_attempts(bill: Bill, failed: Sequence[tuple[Model, Bill]], *, estimated: bool) -> Bill:
@@ -112,7 +124,7 @@ def with_failed_attempts(bill: Bill, failed: Sequence[tuple[Model, Bill]], *, es
     lines = [_on_model(line, model) for model, earlier in failed for line in _as_lines(earlier)]
     lines = [msgspec.structs.replace(line, reported=estimated) for line in lines]
     unpriced = bill.unpriced or any(earlier.unpriced for _, earlier in failed)
-    return Bill((*lines, *_as_lines(bill)), bill.markup_percent, unpriced=unpriced)
+    return msgspec.structs.replace(bill, lines=(*lines, *_as_lines(bill)), reported_cost_usd=None, unpriced=unpriced)
 
 
 def _as_lines(bill: Bill) -> tuple[Line, ...]:

@@ -7,14 +7,12 @@ import typer
 from farebox.cli.options import AnyAccount, InAccount, KeyFilter, Since, Until
 from farebox.cli.output import JsonOption, interruptible, moment, print_facts, print_table, progress_bar, say, show
 from farebox.cli.target import on_ledger
-from farebox.errors import Invalid, NotFound
 from farebox.money import dollar_text, percent_text
 from farebox.operations import Json, accounts
-from farebox.operations.checks import quoted
 from farebox.operations.keys import show_key
 from farebox.operations.parsing import parse_range
 from farebox.operations.reports import explain as explaining
-from farebox.operations.reports.refusals import LOOK_BACK_DAYS, REQUEST_ID, REQUEST_PREFIX, admitted_as, recent_refusals
+from farebox.operations.reports.refusals import LOOK_BACK_DAYS, REQUEST_ID, REQUEST_PREFIX, recent_refusals
 from farebox.operations.tables import Tables
 
 _OUTCOMES = {
@@ -45,18 +43,16 @@ async def explain(
       farebox explain req_1a2d742490b64d9112f503d911e
     """
     call_id = call_id.strip()
-    refused: list[Json] = []
     if call_id.startswith(REQUEST_PREFIX):
-        with interruptible():
-            refused, admitted = recent_refusals(request_id=call_id), admitted_as(call_id)
-        if not (refused or admitted):
-            raise NotFound(f"the log has no request {call_id}: it is still running, too new or old, or went elsewhere")
-        if not admitted:
-            return show({"status": "refused", "refusal": refused[0]}, as_json, lambda _: _print_refusals(refused))
-        account, call_id = admitted
+        with progress_bar():
+            request = await explaining.find_request(store, call_id)
+        if not isinstance(request, tuple):
+            return show({"status": "refused", "refusal": request}, as_json, lambda _: _print_refusals([request]))
+        account, call_id = request
     with progress_bar():
         found = await explaining.explain(store, call_id, account)
-    return show(found | {"refusal": refused[0] if refused else None}, as_json, _print_generation)
+        found["refusal"] = await explaining.failure_of(found)
+    return show(found, as_json, _print_generation)
 
 
 @on_ledger
@@ -65,7 +61,7 @@ async def refusals(
     account: AnyAccount = None,
     request: Annotated[str | None, typer.Option(metavar="ID", help="The x-request-id of one call.")] = None,
     key: KeyFilter = None,
-    code: Annotated[str | None, typer.Option("--code", metavar="CODE", help="Such as insufficient_credit.")] = None,
+    code: Annotated[str | None, typer.Option("--code", metavar="CODE", help="Such as insufficient_credit, or 402.")] = None,
     since: Since = None,
     until: Until = None,
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=100_000, help="The most to show.")] = 10,
@@ -79,12 +75,7 @@ async def refusals(
       farebox refusals --request req_1a2d742490b64d9112f503d911e
       farebox refusals --code invalid_api_key --since 2h
     """
-    from farebox.gateway.refusals import STATUSES
-
     since_ms, until_ms = parse_range(since, until, store.now_ms())
-    codes = [name or "invalid_request" for name in STATUSES]
-    if code is not None and code not in codes:
-        raise Invalid(f"--code {quoted(code)}: choose from {', '.join(sorted(codes))}")
     if account is not None and REQUEST_ID.fullmatch(account):
         account, request = None, account
     with interruptible(), progress_bar():
@@ -111,9 +102,13 @@ async def refusals(
 
 def _print_refusals(found: list[Json]) -> None:
     for refusal in found:
-        facts: Json = {"Refused": f"{moment(refusal['at'])} UTC  {refusal['status']} {refusal['code']}"}
+        answer = " ".join(str(part) for part in (refusal["status"], refusal["code"]) if part)
+        facts: Json = {"Refused": f"{moment(refusal['at'])} UTC  {answer}"}
         facts |= {"Request": refusal["request_id"], "Caller": _caller(refusal), "Model": refusal["route"]}
-        print_facts(facts | {"Told": refusal["reason"], "Note": refusal["note"], "Cause": refusal["cause"]})
+        facts |= {"Told": refusal["reason"], "Note": refusal["note"], "Cause": refusal["cause"]}
+        if status := refusal["provider_status"]:
+            facts["Provider"] = f"{refusal['provider'] or 'It'} answered {status}"
+        print_facts(facts | {"Why": refusal["why"], "Fix": refusal["fix"]})
         print()
 
 
@@ -190,6 +185,8 @@ def _print_arithmetic(call: Json) -> None:
             "Margin": dollar_text(call["margin_usd"]),
         }
     )
+    for change in call["rate_changes"]:
+        say(change)
     for flag, remark in _REMARKS.items():
         if call[flag]:
             say(remark)

@@ -1,16 +1,22 @@
 """One generation's charge, worked out again from what its events record."""
 
+import asyncio
+from contextlib import suppress
 from decimal import Decimal, localcontext
 
-from farebox.errors import NotFound
+from farebox.concurrency import gather_bounded
+from farebox.errors import Invalid, NotFound, Unavailable
 from farebox.ledger.refunds import read_refund
+from farebox.ledger.rules.clock import id_floor
 from farebox.ledger.rules.events import GENERATION_PREFIX, Charge
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json, event_view, plain, receipt_view, status_of
 from farebox.money import EXACT, decimal_text, to_nanos, usd_text
+from farebox.operations.accounts import account_names
 from farebox.operations.reports.browse import find_generation
-from farebox.operations.reports.refusals import REQUEST_PREFIX
-from farebox.pricing.bill import marked_up
+from farebox.operations.reports.refusals import REQUEST_PREFIX, admitted_as, began_ms, recent_refusals, refusal_view
+from farebox.operations.reports.remedies import CODES, code_of
+from farebox.pricing.bill import Bill, marked_up
 
 _FACTS = (
     *("generation_id", "request_id", "provider_request_id", "account", "resource", "key_id"),
@@ -24,6 +30,8 @@ _CUTS = {
     "cancelled": "the caller cancelled it",
     "hung_up": "the caller hung up",
 }
+# From a request's start to its hold: most take milliseconds, and one with a large body takes its upload.
+_ADMISSION_WINDOWS_MS = ((-1_000, 3_000), (3_000, 120_000))
 
 
 async def explain(store: Store, generation_id: str, account: str | None = None) -> Json:
@@ -57,6 +65,62 @@ async def account_of_generation(store: Store, generation_id: str) -> str:
     return (await find_generation(store, generation_id))[0].account
 
 
+async def find_request(store: Store, request_id: str) -> tuple[str, str] | Json:
+    """The account and generation id of a request that was admitted, or else its refusal."""
+    began_ms(request_id)
+    why = "the log has no line of it, so it was refused too long ago or went to another gateway"
+    try:
+        if admitted := await asyncio.to_thread(admitted_as, request_id):
+            return admitted
+        if refused := await asyncio.to_thread(recent_refusals, request_id=request_id):
+            return refused[0]
+    except (Invalid, Unavailable) as error:
+        why = f"the log, which would have its refusal, cannot be read: {error}"
+    if held := await _hold_of_request(store, request_id):
+        return held
+    raise NotFound(f"the ledger has no request {request_id}, and {why}")
+
+
+async def _hold_of_request(store: Store, request_id: str) -> tuple[str, str] | None:
+    """For a call that is running, or whose line has left the log. Its id begins with its time, as entries do."""
+
+    async def among(account: str, first: str, last: str) -> tuple[str, str] | None:
+        async for item in store.query(store.ledger, account, first, last):
+            if item.get("request_id") == request_id:
+                return account, item["generation_id"]
+        return None
+
+    names = await account_names(store)
+    for window in _ADMISSION_WINDOWS_MS:
+        first, last = (id_floor(max(0, began_ms(request_id) + ms)) for ms in window)
+        if first < last and (held := next(filter(None, await gather_bounded(among(name, first, last) for name in names)), None)):
+            return held
+    return None
+
+
+async def failure_of(call: Json) -> Json | None:
+    """What went wrong with an explained call. Without the log, its events give the cause but not the caller's answer."""
+    if call["status"] == "running" or not call["request_id"]:
+        return None
+    with suppress(Invalid, Unavailable):
+        if logged := await asyncio.to_thread(recent_refusals, request_id=call["request_id"], limit=1):
+            return logged[0]
+    code, provider_status = code_of(call["reason"] or "")
+    if code not in CODES:
+        return None
+    return refusal_view(call | {"at": call["events"][-1]["at"], "status": None, "reason": None, "code": code, "provider_status": provider_status})
+
+
+def _rate_changes(bill: Bill) -> list[str]:
+    changes = [
+        f"It was served as {tier!r}, at {decimal_text(factor)} times the listed token rates."
+        for tier, factor in bill.tiers.items()
+    ]
+    if bill.long_context_above is not None:
+        changes.append(f"Its prompt was over {bill.long_context_above:,} tokens, so long-context rates apply.")
+    return changes
+
+
 def _arithmetic(charge: Charge) -> Json:
     bill = charge.bill
     with localcontext(EXACT):
@@ -71,6 +135,7 @@ def _arithmetic(charge: Charge) -> Json:
     reported_nanos = bill.reported_part().charge_nanos() if charge.estimated else charge.due_nanos
     return {
         "lines": lines,
+        "rate_changes": _rate_changes(bill),
         "reported_cost_usd": plain(reported_cost),
         "markup_percent": plain(bill.markup_percent),
         "sum_usd": decimal_text(total),
