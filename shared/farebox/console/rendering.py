@@ -31,6 +31,12 @@ def moment(at: str) -> Markup:
     return Markup('<time datetime="{0}" title="{0}">{1} {2}</time>').format(at, at[:10], at[11:19])
 
 
+def commands(text: str) -> Markup:
+    """What stands between backticks is set as code."""
+    parts = enumerate(text.split("`"))
+    return Markup().join(Markup("<code>{}</code>").format(part) if index % 2 else part for index, part in parts)
+
+
 def sentence(cause: str) -> str:
     return cause[:1].upper() + cause[1:] + ("" if cause.endswith((".", "?")) else ".")
 
@@ -48,6 +54,7 @@ _templates.filters |= {
     "percent": percent,
     "moment": moment,
     "sentence": sentence,
+    "commands": commands,
     "decimal": Decimal,
     "percent_text": percent_text,
     "grouped": "{:,}".format,

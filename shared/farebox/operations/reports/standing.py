@@ -44,10 +44,6 @@ def mark_limits(purse: Json, refused: Sequence[Json]) -> Json:
     return purse | {"limits": limits}
 
 
-def credit_refusing(account: Json, refused: Sequence[Json]) -> Json | None:
-    return _refusing(account, "credit", None, Decimal(account["balance_usd"]), refused)
-
-
 def _refusing(purse: Json, kind: str, period: str | None, left_usd: Decimal, refused: Sequence[Json]) -> Json | None:
     reach_usd = left_usd + Decimal(purse["overdraft_usd"]) if left_usd > 0 else left_usd
     # Once output is fitted, a hold that was refused whole would be cut down. One refused since is already as small.
@@ -79,6 +75,11 @@ async def standings(store: Store, names: Sequence[str], refused: Sequence[Json])
     return [_warned(each, pace.get(each["account"]), by_account.get(each["account"], [])) for each in accounts]
 
 
+async def standing(store: Store, account: Json, refused: Sequence[Json]) -> Json:
+    """Of one account that has been described."""
+    return _warned(account, (await _daily_charges(store, [account["account"]])).get(account["account"]), refused)
+
+
 async def _described(store: Store, item: Item) -> Json:
     try:
         purse = Purse.from_item(item)
@@ -97,9 +98,9 @@ async def _daily_charges(store: Store, names: Sequence[str]) -> dict[str, Decima
 
 def _warned(account: Json, daily_usd: Decimal | None, refused: Sequence[Json]) -> Json:
     if "trouble" in account or account["status"] != "active":
-        return account | {"warning": None}
+        return mark_limits(account, refused) | {"warning": None}
     balance_usd, threshold = Decimal(account["balance_usd"]), account["low_balance_usd"]
-    refusing = credit_refusing(account, refused)
+    refusing = _refusing(account, "credit", None, balance_usd, refused)
     days_left = balance_usd / daily_usd if daily_usd and balance_usd > 0 else None
     applies = (
         refusing and refusing["calls"],
