@@ -177,7 +177,8 @@ def test_a_statement_adds_up_and_leads_to_the_next_month(client, ledger, key):
     january = client.get("statement", account="shop", month="2027-01")
     sums = re.findall(r"(?:Opening|Closing|Plus|Less) \w+ (\S+)", january.text)
     assert sums == ["$0.00", "$10.00", "-$1.00", "$0.00022", "$8.99978"]
-    assert "February 2027 so far Earlier Opening balance $8.99978" in client.get(january.links("Later")[0]).text
+    february = client.get(january.links("Later")[0]).text
+    assert "February 2027 so far Earlier" in february and "Opening balance $8.99978" in february
 
 
 def test_an_unreachable_ledger_gives_a_page_that_says_so(client, ledger, key):

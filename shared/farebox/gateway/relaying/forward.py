@@ -43,6 +43,7 @@ async def forward(generation: Generation) -> None:
     except Cut as cut:
         # The provider may be at work still, so no other is tried.
         refusal = _refusal_for_cut(cut.reason, is_charged=generation.call.may_be_working)
+        generation.note_told(refusal.status, refusal.code, str(refusal))
         await generation.end_cut(cut.reason, str(refusal.code))
         await _refuse(generation, refusal)
     finally:
@@ -61,6 +62,7 @@ async def _try_each_model(generation: Generation) -> None:
             if next_candidate:
                 generation.move_on(next_candidate, failure.outcome)
             elif failure.refusal:
+                generation.note_told(failure.refusal.status, failure.refusal.code, str(failure.refusal))
                 await generation.end(generation.call.usage(is_broken=True), failure.outcome)
                 await _refuse(generation, failure.refusal)
 

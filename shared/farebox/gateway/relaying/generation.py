@@ -24,6 +24,7 @@ from farebox.wire.usage import Usage
 # The provider is cut off this long before the deadline, to leave time for the end event.
 _SETTLE_MS = 20_000
 _COUNT_SECONDS = 3
+_NOT_FAILURES = ("ok", "refusal", "cancelled", "internal_error")
 
 
 class Cut(Exception):
@@ -46,6 +47,7 @@ class Generation:
         self.charge_nanos = 0
         self.has_ended = False
         self._attempts: list[Attempt] = []
+        self._failures: list[dict[str, object]] = []
         self._failed_bills: list[tuple[Model, Bill]] = []
         self._cut_reason: CutReason | None = None
         self._waiting: asyncio.Timeout | None = None
@@ -87,10 +89,21 @@ class Generation:
         self.metrics[Metric.PROVIDER_FAILURES] = len(self._attempts) + 1
         self.services.health.note_failure(self.call.candidate.model.entry.provider, self.services.store.now_ms())
 
+    def note_told(self, status: int, code: str | None, message: str) -> None:
+        """The error that the caller is about to get, for the log. Never a provider's words, which may quote a prompt."""
+        self.exchange.log_fields |= {"status": status, "code": code, "reason": message}
+
+    def _note_attempt(self, outcome: str) -> None:
+        call = self.call
+        self._attempts.append(Attempt(call.candidate.model.id, outcome))
+        if outcome not in _NOT_FAILURES:
+            provider, status = call.candidate.model.entry.provider, call.answer and call.answer.status
+            self._failures.append({"provider": provider, "outcome": outcome, "status": status})
+
     def move_on(self, candidate: Candidate, outcome: str) -> None:
         """The present call has failed. What it reported is still owed to its provider."""
         model = self.call.candidate.model
-        self._attempts.append(Attempt(model.id, outcome))
+        self._note_attempt(outcome)
         if usage := self.call.usage(is_broken=True):
             self._failed_bills.append((model, self._bill_of(usage)))
         self.call = Call(self.plan, candidate, self.services.store.now_ms)
@@ -117,7 +130,7 @@ class Generation:
         if self.hold is None:
             return
         model = self.call.candidate.model
-        self._attempts.append(Attempt(model.id, outcome))
+        self._note_attempt(outcome)
         bill = self._whole_bill(usage)
         event = self._end_event(self.hold, bill, outcome, cut)
         await record_end_by(self.services.store, event, self._deadline_ms - self._margin_ms // 2)
@@ -133,6 +146,11 @@ class Generation:
             "usage": bill.counts() if bill else None,
             "duration_ms": self.services.store.now_ms() - self._started_ms,
         }
+        if usage and usage.estimated:
+            fields["estimated"] = True
+        if self._failures:
+            fields |= {"has_failures": True, "failures": self._failures, "provider": model.entry.provider}
+            fields["provider_status"] = self.call.answer and self.call.answer.status
         log.info("generation", extra=self.exchange.log_fields | fields | measured(self.metrics))
 
     def _bill_of(self, usage: Usage) -> Bill:

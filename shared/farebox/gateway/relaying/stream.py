@@ -25,6 +25,7 @@ _HANG_UP_SECONDS = 1  # A stream that ends within this is charged what it report
 _INTERRUPTED = "stream_interrupted"
 _BROKEN = "The stream ended before the reply was complete. Only what was produced is charged; send the request again."
 _FAILED = "The provider reported an error, which is in the frames before this one."
+_CALLERS_CUTS = ("cancelled", "hung_up")
 _CUT_CAUSES: dict[CutReason, str] = {
     "deadline": "it reached the gateway's deadline",
     "silence": "the provider fell silent",
@@ -191,8 +192,12 @@ class Stream:
         outbox.keep_deferred()
         if generation.has_ended:
             return
+        if reply.failed:
+            generation.note_told(200, "provider_error", "The provider's own error, passed on within the stream.")
+        elif self._cut not in _CALLERS_CUTS and (message := self._closing_message(outbox)):
+            generation.note_told(200, _INTERRUPTED, message)
         if self._cut and not reply.failed:
-            await generation.end_cut(self._cut, "cancelled" if self._cut in ("cancelled", "hung_up") else _INTERRUPTED)
+            await generation.end_cut(self._cut, "cancelled" if self._cut in _CALLERS_CUTS else _INTERRUPTED)
         else:
             usage = self._call.usage(is_broken=not self._is_whole)
             if reply.failed or not self._is_whole:
@@ -212,15 +217,15 @@ class Stream:
 
     def _closing_error(self, outbox: Outbox) -> bytes:
         """The frame that makes an SDK raise, unless the reply is whole or the provider's own error will do that."""
+        if not (message := self._closing_message(outbox)):
+            return b""
+        envelope = Refusal(_INTERRUPTED, message).envelope(self._generation.exchange.request_id)
+        return b"event: error\ndata: %b\n\n" % envelope
+
+    def _closing_message(self, outbox: Outbox) -> str | None:
         if self._cut:
             cause = _CUT_CAUSES[self._cut]
-            message = f"The stream was cut, because {cause}. The provider's work until then is charged as an estimate."
-        elif not self._is_whole or outbox.has_dropped:
-            message = _BROKEN
-        elif self._reply.failed and not self._reply.sdk_raises:
-            message = _FAILED
-        else:
-            return b""
-        return b"event: error\ndata: %b\n\n" % Refusal(_INTERRUPTED, message).envelope(
-            self._generation.exchange.request_id
-        )
+            return f"The stream was cut, because {cause}. The provider's work until then is charged as an estimate."
+        if not self._is_whole or outbox.has_dropped:
+            return _BROKEN
+        return _FAILED if self._reply.failed and not self._reply.sdk_raises else None

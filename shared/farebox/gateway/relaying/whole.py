@@ -25,6 +25,8 @@ async def relay_whole(generation: Generation, answer: Answer, content: bytes) ->
         status = status if reply.has_output else 502  # No SDK raises an error that comes under a 200.
     else:
         outcome = "refusal" if reply.is_unbilled_refusal else "ok"
+    if status >= 300:
+        generation.note_told(status, "provider_error", "The provider's own error, passed on as it came.")
     if status >= 500:
         generation.note_provider_failure()
     if usage is None and outcome == "ok":
