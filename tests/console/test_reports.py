@@ -111,7 +111,12 @@ def test_refusals_are_filtered_by_status_and_date_and_paged(client, cloud, sourc
     for number in reversed(range(240)):
         at_ms = now_ms - 1000 - number // 6 * 3_600_000  # Several share a millisecond, across a page's end.
         status, code = (402, "insufficient_credit") if number % 2 else (401, "invalid_api_key")
-        fields = {"request_id": f"req_{at_ms:011x}{number:016x}", "status": status, "code": code, "reason": f"#{number}"}
+        fields = {
+            "request_id": f"req_{at_ms:011x}{number:016x}",
+            "status": status,
+            "code": code,
+            "reason": f"#{number}",
+        }
         lines.append((at_ms, json.dumps({"message": "refused", "timestamp": iso(at_ms)} | fields)))
     if source == "file":
         (tmp_path / "log").write_text("\n".join(text for _, text in lines))

@@ -136,7 +136,13 @@ def error(status):
 @pytest.mark.parametrize(
     ("reply", "answer", "told", "cause", "fix"),
     [
-        (error(401), "502 provider_auth_failed", "Tell the operator", "answered 401. The provider does not", "secret set"),
+        (
+            error(401),
+            "502 provider_auth_failed",
+            "Tell the operator",
+            "answered 401. The provider does not",
+            "secret set",
+        ),
         (error(402), "502 provider_auth_failed", "Tell the operator", "is out of credit", "top up"),
         (error(429), "429 provider_error", "provider's own error", "limiting the rate", "higher limit"),
         (error(400), "400 provider_error", "provider's own error", "rejected the request", "must change it"),
@@ -144,7 +150,9 @@ def error(status):
     ],
     ids=["401", "402", "429", "400", "hang"],
 )
-def test_a_providers_failure_is_found_by_request_id(client, traffic, account, provider, reply, answer, told, cause, fix):
+def test_a_providers_failure_is_found_by_request_id(
+    client, traffic, account, provider, reply, answer, told, cause, fix
+):
     provider.always(reply)
     status, request_id = traffic.send(account.key)
     explained = run_cli("explain", request_id).stdout

@@ -13,9 +13,9 @@ from farebox.operations import Json, accounts, keys
 from farebox.operations.checks import folded
 from farebox.operations.parsing import parse_usd
 from farebox.operations.reports.attention import LastDay, attention
-from farebox.operations.reports.standing import mark_limits, standing, standings
 from farebox.operations.reports.browse import Filter
 from farebox.operations.reports.events import event_page, open_holds
+from farebox.operations.reports.standing import mark_limits, standing, standings
 from farebox.operations.reports.usage import read_usage
 
 _ORDERS = {"lowest": 1, "highest": -1}

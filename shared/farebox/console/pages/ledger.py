@@ -1,9 +1,7 @@
 """An account's events, one generation's receipt, and finding a thing by its id."""
 
-import asyncio
 from collections import defaultdict
 from decimal import Decimal, localcontext
-from functools import partial
 
 from starlette.responses import Response
 
@@ -13,12 +11,10 @@ from farebox.console.visit import PAGE_ROWS, Visit
 from farebox.money import EXACT
 from farebox.operations import Json, accounts
 from farebox.operations.keys import name_of_key
-from farebox.operations.parsing import parse_span
 from farebox.operations.reports.browse import Filter
 from farebox.operations.reports.events import EventPage, all_events, event_page, parse_types
 from farebox.operations.reports.explain import account_of_generation, cut_in_words, explain, failure_of, find_request
-from farebox.operations.reports.refusals import REQUEST_PREFIX, admitted_as
-
+from farebox.operations.reports.refusals import REQUEST_PREFIX
 
 _COLUMNS = (
     *("at", "type", "resource", "team", "key_id", "generation_id", "request_id", "model", "provider"),

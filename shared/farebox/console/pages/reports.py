@@ -11,15 +11,15 @@ from farebox.concurrency import gather_bounded
 from farebox.console.pages.chart import by_charge, spend_chart
 from farebox.console.pages.downloads import download, is_download
 from farebox.console.pages.filters import check_names, row_number, time_range
-from farebox.money import decimal_text
-from farebox.operations.reports.log_lines import place_of
-from farebox.operations.reports.remedies import CODES
 from farebox.console.visit import PAGE_ROWS, Visit
 from farebox.errors import FareboxError, Invalid
+from farebox.money import decimal_text
 from farebox.operations import Json, accounts
 from farebox.operations.keys import check_key_id, name_of_key
 from farebox.operations.parsing import day_of, parse_days, parse_month
+from farebox.operations.reports.log_lines import place_of
 from farebox.operations.reports.refusals import LOOK_BACK_DAYS, began_ms, parse_code, recent_refusals
+from farebox.operations.reports.remedies import CODES
 from farebox.operations.reports.statement import statement as read_statement
 from farebox.operations.reports.usage import Usage, parse_groupings, read_usage
 from farebox.operations.tables import Tables
@@ -129,7 +129,10 @@ def _statement_rows(found: Json) -> list[Json]:
     rows = [
         {"item": "opening balance", "amount_usd": found["opening_balance_usd"]},
         *(moved | {"item": moved["type"], "day": moved["at"][:10]} for moved in found["movements"]),
-        *(used | {"item": "charges", "amount_usd": decimal_text(-Decimal(used["charge_usd"]))} for used in found["models"]),
+        *(
+            used | {"item": "charges", "amount_usd": decimal_text(-Decimal(used["charge_usd"]))}
+            for used in found["models"]
+        ),
         {"item": "closing balance", "amount_usd": found["closing_balance_usd"]},
     ]
     return [{"account": found["account"], "month": found["month"]} | row for row in rows]
@@ -161,7 +164,13 @@ async def refusals(visit: Visit) -> Response:
             await check_names(visit)
     following = place_of(found[PAGE_ROWS - 1]) if len(found) > PAGE_ROWS else None
     return visit.render(
-        "refusals", account=account, refusals=found[:PAGE_ROWS], next=following, cause=cause, days=LOOK_BACK_DAYS, codes=CODES
+        "refusals",
+        account=account,
+        refusals=found[:PAGE_ROWS],
+        next=following,
+        cause=cause,
+        days=LOOK_BACK_DAYS,
+        codes=CODES,
     )
 
 

@@ -61,7 +61,11 @@ async def attention(log: LastDay, standings: Sequence[Json], refused: Sequence[J
     """`standings` are those of every account, and `refused` the lines that they were judged by."""
     failed, estimated = await asyncio.gather(log.lines({"has_failures": True}), log.lines({"estimated": True}))
     # An account that is empty and idle has been left, and would stay on the list for good.
-    dry = [each for each in standings if each["warning"] and (each["is_in_use"] or each["refusing"] and each["refusing"]["calls"])]
+    dry = [
+        each
+        for each in standings
+        if each["warning"] and (each["is_in_use"] or (each["refusing"] and each["refusing"]["calls"]))
+    ]
     dry.sort(key=lambda account: (WARNINGS.index(account["warning"]), Decimal(account["balance_usd"])))
     log.is_partial |= len(estimated) > _MOST_LOOKED_UP
     return Attention(

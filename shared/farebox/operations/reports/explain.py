@@ -93,7 +93,9 @@ async def _hold_of_request(store: Store, request_id: str) -> tuple[str, str] | N
     names = await account_names(store)
     for window in _ADMISSION_WINDOWS_MS:
         first, last = (id_floor(max(0, began_ms(request_id) + ms)) for ms in window)
-        if first < last and (held := next(filter(None, await gather_bounded(among(name, first, last) for name in names)), None)):
+        if first < last and (
+            held := next(filter(None, await gather_bounded(among(name, first, last) for name in names)), None)
+        ):
             return held
     return None
 
@@ -108,7 +110,16 @@ async def failure_of(call: Json) -> Json | None:
     code, provider_status = code_of(call["reason"] or "")
     if code not in CODES:
         return None
-    return refusal_view(call | {"at": call["events"][-1]["at"], "status": None, "reason": None, "code": code, "provider_status": provider_status})
+    return refusal_view(
+        call
+        | {
+            "at": call["events"][-1]["at"],
+            "status": None,
+            "reason": None,
+            "code": code,
+            "provider_status": provider_status,
+        }
+    )
 
 
 def _rate_changes(bill: Bill) -> list[str]:

@@ -14,13 +14,13 @@ from farebox.errors import Invalid, Unavailable
 from farebox.ledger.rules.clock import iso, ms_of
 from farebox.ledger.views import Json
 
-ANY: Final = "*"  # Wanted of `code`, it takes every line that has one.
+ANY: Final = None  # As a wanted value, it takes every line that has the field.
 CLOCK_SKEW_MS = 60_000  # The gateway's clock may be ahead, and CloudWatch dates a line when it arrives.
 
 _SAFE_IN_PATTERN = re.compile(r"[\w.@-]+", re.ASCII)
 _FIRST_WINDOW_MS = 300_000
 
-Wanted = Mapping[str, str | int | bool]
+Wanted = Mapping[str, str | int | None]
 
 
 def place_of(line: Json) -> str:
@@ -65,17 +65,19 @@ class Search:
                         yield line
 
     def _admits(self, line: Json) -> bool:
-        return all(line[name] == value or (name, value) == ("code", ANY) for name, value in self.wanted.items())
+        return all(value in (line[name], ANY) for name, value in self.wanted.items())
 
     def _pattern(self) -> str:
         """A value that the pattern language could misread is left to `_admits`."""
         terms = []
         for name, value in self.wanted.items():
-            if value is True:
+            if value is ANY:
+                terms.append(f'$.{name} = "*"')
+            elif value is True:
                 terms.append(f"$.{name} IS TRUE")
             elif isinstance(value, int):
                 terms.append(f"$.{name} = {value}")
-            elif value == ANY or _SAFE_IN_PATTERN.fullmatch(value):
+            elif _SAFE_IN_PATTERN.fullmatch(value):
                 terms.append(f'$.{name} = "{value}"')
         return f"{{ {' && '.join(terms)} }}"
 

@@ -41,7 +41,7 @@ def recent_refusals(
         check_text(f"the {name.replace('_', ' ')}", value)
     if key_id is not None:
         check_key_id(key_id)
-    wanted: dict[str, str | int] = {"code": ANY, **names}
+    wanted: dict[str, str | int | None] = {"code": ANY, **names}
     if code is not None:
         code = parse_code(code)
         wanted |= {"status": int(code)} if code.isdecimal() else {"code": code}

@@ -69,7 +69,10 @@ _BY_CODE = {
 }
 _BAD_KEY = ("The provider does not accept the gateway's key.", "Put a valid one in with `farebox secret set`.")
 _NO_CREDIT = ("Your own account at the provider is out of credit.", "Pay or top up at the provider.")
-_REJECTED = ("The provider rejected the request as written.", "The caller must change it, as the provider's reply says.")
+_REJECTED = (
+    "The provider rejected the request as written.",
+    "The caller must change it, as the provider's reply says.",
+)
 _BY_PROVIDER_STATUS = {
     ("provider_auth_failed", 401): _BAD_KEY,
     ("provider_auth_failed", 402): _NO_CREDIT,

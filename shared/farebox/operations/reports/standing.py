@@ -39,7 +39,9 @@ def mark_limits(purse: Json, refused: Sequence[Json]) -> Json:
             left_usd = Decimal(limit["limit_usd"]) - Decimal(limit["spent_usd"])
             refusing = _refusing(purse, limit["kind"], limit["period"], left_usd, refused)
         else:
-            refusing = _summary(_lines_of(purse, "requests", limit["period"], refused)) if not limit["available"] else None
+            refusing = (
+                _summary(_lines_of(purse, "requests", limit["period"], refused)) if not limit["available"] else None
+            )
         limits.append(limit | {"refusing": refusing})
     return purse | {"limits": limits}
 
@@ -93,7 +95,9 @@ async def _daily_charges(store: Store, names: Sequence[str]) -> dict[str, Decima
     today = day_of(store.now_ms())
     whose: Sequence[str | None] = names if len(names) <= _FEW_ACCOUNTS else [None]
     found = await gather_bounded(read_usage(store, name, today - timedelta(PACE_DAYS - 1), today) for name in whose)
-    return {row["account"]: Decimal(row["charge_usd"]) / PACE_DAYS for one in found for row in one.by("account")["rows"]}
+    return {
+        row["account"]: Decimal(row["charge_usd"]) / PACE_DAYS for one in found for row in one.by("account")["rows"]
+    }
 
 
 def _warned(account: Json, daily_usd: Decimal | None, refused: Sequence[Json]) -> Json:
