@@ -93,11 +93,12 @@ def test_the_overview_has_exact_funds_meters_holds_and_a_bar_for_each_day(client
 
 
 def test_usage_says_who_spent_what_with_cost_and_margin(client, ledger, key):
-    ledger.generate(ledger.do(keys.create_key, "shop", name="web"), model="fake/large", times=3)
+    web = ledger.do(keys.create_key, "shop", name="web")
+    ledger.generate(web, model="fake/large", times=3)
     ledger.generate(key)
     ledger.generate(ledger.open("lab"))
     three, four = "3 300 0% 150 $0.0006 $0.00006 $0.00066", "4 400 0% 200 $0.0008 $0.00008 $0.00088"
-    rows = {"model": f"fake/large {three}", "key": f"web {three}", "resource": f"default {four}"}
+    rows = {"model": f"fake/large {three}", "key": f"web {web['id']} {three}", "resource": f"default {four}"}
     for by, row in rows.items():
         assert f"Charge {row}" in client.get("usage", account="shop", by=by).text
     assert f"Charge shop {four} lab 1" in client.get("usage").text

@@ -14,8 +14,24 @@ from farebox.ledger.rules.clock import DAY_MS, iso, system_ms
 from farebox.operations import accounts, credit, keys, terms
 from farebox.operations.parsing import parse_limits
 from farebox.operations.terms import Amendment
-from tests.console.test_pages import client, every_page, key, ledger  # noqa: F401
-from tests.support.console import chromium
+from tests.console.test_pages import every_page
+from tests.support.console import Client, MemoryLedger, chromium
+
+
+@pytest.fixture
+def ledger():
+    return MemoryLedger("2027-01-15T12:00Z")
+
+
+@pytest.fixture
+def client(ledger):
+    with ledger.serve() as link:
+        yield Client(link)
+
+
+@pytest.fixture
+def key(ledger):
+    return ledger.open("shop")
 
 
 def downloaded(client, page):

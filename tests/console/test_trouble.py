@@ -140,7 +140,7 @@ def error(status):
             error(401),
             "502 provider_auth_failed",
             "Tell the operator",
-            "answered 401. The provider does not",
+            "does not accept",
             "secret set",
         ),
         (error(402), "502 provider_auth_failed", "Tell the operator", "is out of credit", "top up"),

@@ -16,7 +16,8 @@ HOSTILE = 'a" || $.x = "*'
 def line(minutes_ago, account, message="refused"):
     at_ms = NOW_MS - minutes_ago * 60_000
     fields = {"request_id": f"req_{at_ms:011x}{0:016x}", "account": account, "key_id": f"key_{minutes_ago}"}
-    fields |= {"status": 402, "code": "insufficient_credit", "reason": f"{minutes_ago} \x1b[2J"}
+    if message == "refused":
+        fields |= {"status": 402, "code": "insufficient_credit", "reason": f"{minutes_ago} \x1b[2J"}
     return at_ms, json.dumps({"message": message, "timestamp": iso(at_ms)} | fields)
 
 

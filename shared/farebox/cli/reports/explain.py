@@ -62,7 +62,7 @@ async def refusals(
     request: Annotated[str | None, typer.Option(metavar="ID", help="The x-request-id of one call.")] = None,
     key: KeyFilter = None,
     code: Annotated[
-        str | None, typer.Option("--code", metavar="CODE", help="Such as insufficient_credit, or 402.")
+        str | None, typer.Option("--code", metavar="CODE", help="Such as 402 or credit_held.")
     ] = None,
     since: Since = None,
     until: Until = None,

@@ -28,14 +28,13 @@ _NEWS = Filter(types=("generation", "credit", "key", "account", "resource", "hol
 async def directory(visit: Visit) -> Response:
     """In order of name, only the page's balances are read, unless it is the first page, which needs them all."""
     form, store, log = visit.form, visit.store, LastDay(visit.store)
-    search, order = form.text("search"), _ORDERS.get(form.text("sort"))
+    search, after, order = form.text("search"), visit.after, _ORDERS.get(form.text("sort"))
     below_usd = form.read("below", parse_usd)
     only_warned = bool(form.text("warned"))
     is_by_name = not (order or only_warned or below_usd is not None)
-    is_front = is_by_name and not (search or visit.after or form.errors)
+    is_front = is_by_name and not (search or after or form.errors)
     refused = await log.refused_by_limits()
-    names = await accounts.account_names(store, visit.after)
-    names = [name for name in names if folded(search) in folded(name)]
+    names = [name for name in _matching(await accounts.account_names(store), search) if name > after]
     rows = await standings(store, names[: PAGE_ROWS + 1] if is_by_name and not is_front else names, refused)
     needs = await attention(log, rows, refused) if is_front and rows else None
     if is_by_name:
@@ -48,6 +47,12 @@ async def directory(visit: Visit) -> Response:
     start = row_number(visit)
     following = start + PAGE_ROWS if start + PAGE_ROWS < len(rows) else None
     return visit.render("accounts", needs=None, log=log, cursor="start", rows=rows[start:][:PAGE_ROWS], next=following)
+
+
+def _matching(names: list[str], search: str) -> list[str]:
+    """Accents and punctuation count only where some name has them as typed."""
+    as_typed = [name for name in names if search.casefold() in name.casefold()]
+    return as_typed or [name for name in names if folded(search) and folded(search) in folded(name)]
 
 
 async def overview(visit: Visit) -> Response:

@@ -5,6 +5,7 @@ from functools import partial
 from farebox.console.visit import Visit
 from farebox.errors import Invalid, NotFound
 from farebox.operations import accounts, keys
+from farebox.operations.checks import check_text
 from farebox.operations.parsing import parse_span
 
 
@@ -33,6 +34,7 @@ async def check_names(visit: Visit) -> None:
             form.reject("key", f"{error}. An id starts with key_, and is listed under Keys")
     if account and (resource := form.text("resource")):
         try:
+            check_text("a resource's name", resource)
             await accounts.show(visit.store, account, resource)
         except (Invalid, NotFound) as error:
             form.reject("resource", str(error))

@@ -126,13 +126,11 @@ async def statement(visit: Visit) -> Response:
 
 def _statement_rows(found: Json) -> list[Json]:
     """Each amount has its sign, so that the rows above the closing balance add up to it."""
+    charges = [used | {"amount_usd": decimal_text(-Decimal(used["charge_usd"]))} for used in found["models"]]
     rows = [
         {"item": "opening balance", "amount_usd": found["opening_balance_usd"]},
         *(moved | {"item": moved["type"], "day": moved["at"][:10]} for moved in found["movements"]),
-        *(
-            used | {"item": "charges", "amount_usd": decimal_text(-Decimal(used["charge_usd"]))}
-            for used in found["models"]
-        ),
+        *(used | {"item": "charges"} for used in charges),
         {"item": "closing balance", "amount_usd": found["closing_balance_usd"]},
     ]
     return [{"account": found["account"], "month": found["month"]} | row for row in rows]

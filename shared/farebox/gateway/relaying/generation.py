@@ -90,7 +90,7 @@ class Generation:
         self.services.health.note_failure(self.call.candidate.model.entry.provider, self.services.store.now_ms())
 
     def note_told(self, status: int, code: str | None, message: str) -> None:
-        """The error that the caller is about to get, for the log. Never a provider's words, which may quote a prompt."""
+        """The caller's error, for the log. Never a provider's words, which may quote a prompt."""
         self.exchange.log_fields |= {"status": status, "code": code, "reason": message}
 
     def _note_attempt(self, outcome: str) -> None:

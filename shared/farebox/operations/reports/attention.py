@@ -12,7 +12,7 @@ from farebox.ledger.rules.clock import DAY_MS
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json
 from farebox.operations import accounts
-from farebox.operations.reports.log_lines import CLOCK_SKEW_MS, Search, Wanted
+from farebox.operations.reports.log_lines import ANY, CLOCK_SKEW_MS, Search, Wanted
 from farebox.operations.reports.remedies import code_of, diagnosis
 from farebox.operations.reports.standing import WARNINGS, mark_limits
 
@@ -43,7 +43,7 @@ class LastDay:
         return found
 
     async def refused_by_limits(self, account: str | None = None) -> list[Json]:
-        return await self.lines({"by_limit": True} | ({"account": account} if account else {}))
+        return await self.lines({"limit_kind": ANY, "account": account or ANY})
 
 
 @dataclass
@@ -60,12 +60,7 @@ class Attention:
 async def attention(log: LastDay, standings: Sequence[Json], refused: Sequence[Json]) -> Attention:
     """`standings` are those of every account, and `refused` the lines that they were judged by."""
     failed, estimated = await asyncio.gather(log.lines({"has_failures": True}), log.lines({"estimated": True}))
-    # An account that is empty and idle has been left, and would stay on the list for good.
-    dry = [
-        each
-        for each in standings
-        if each["warning"] and (each["is_in_use"] or (each["refusing"] and each["refusing"]["calls"]))
-    ]
+    dry = [account for account in standings if account["warning"] and _is_called(account)]
     dry.sort(key=lambda account: (WARNINGS.index(account["warning"]), Decimal(account["balance_usd"])))
     log.is_partial |= len(estimated) > _MOST_LOOKED_UP
     return Attention(
@@ -74,6 +69,11 @@ async def attention(log: LastDay, standings: Sequence[Json], refused: Sequence[J
         _failing_providers(failed),
         await _unrefunded(log.store, estimated[:_MOST_LOOKED_UP]),
     )
+
+
+def _is_called(account: Json) -> bool:
+    """One that is empty and idle has been left, and would stay on the list for good."""
+    return bool(account["is_in_use"] or (account["refusing"] and account["refusing"]["calls"]))
 
 
 async def _refusing_limits(store: Store, standings: Sequence[Json], refused: Sequence[Json]) -> list[Json]:

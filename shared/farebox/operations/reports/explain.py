@@ -93,15 +93,14 @@ async def _hold_of_request(store: Store, request_id: str) -> tuple[str, str] | N
     names = await account_names(store)
     for window in _ADMISSION_WINDOWS_MS:
         first, last = (id_floor(max(0, began_ms(request_id) + ms)) for ms in window)
-        if first < last and (
-            held := next(filter(None, await gather_bounded(among(name, first, last) for name in names)), None)
-        ):
+        found = await gather_bounded(among(name, first, last) for name in names if first < last)
+        if held := next(filter(None, found), None):
             return held
     return None
 
 
 async def failure_of(call: Json) -> Json | None:
-    """What went wrong with an explained call. Without the log, its events give the cause but not the caller's answer."""
+    """What went wrong with an explained call. Without the log, its events still give the cause."""
     if call["status"] == "running" or not call["request_id"]:
         return None
     with suppress(Invalid, Unavailable):
@@ -110,21 +109,13 @@ async def failure_of(call: Json) -> Json | None:
     code, provider_status = code_of(call["reason"] or "")
     if code not in CODES:
         return None
-    return refusal_view(
-        call
-        | {
-            "at": call["events"][-1]["at"],
-            "status": None,
-            "reason": None,
-            "code": code,
-            "provider_status": provider_status,
-        }
-    )
+    known = {name: call[name] for name in ("request_id", "generation_id", "account", "resource", "key_id", "provider")}
+    return refusal_view(known | {"at": call["events"][-1]["at"], "code": code, "provider_status": provider_status})
 
 
 def _rate_changes(bill: Bill) -> list[str]:
     changes = [
-        f"It was served as {tier!r}, at {decimal_text(factor)} times the listed token rates."
+        f"It was served as {tier!r}, at {factor.normalize():f} times the listed token rates."
         for tier, factor in bill.tiers.items()
     ]
     if bill.long_context_above is not None:

@@ -71,7 +71,7 @@ _BAD_KEY = ("The provider does not accept the gateway's key.", "Put a valid one 
 _NO_CREDIT = ("Your own account at the provider is out of credit.", "Pay or top up at the provider.")
 _REJECTED = (
     "The provider rejected the request as written.",
-    "The caller must change it, as the provider's reply says.",
+    "The caller must change it, as the reply says.",
 )
 _BY_PROVIDER_STATUS = {
     ("provider_auth_failed", 401): _BAD_KEY,

@@ -39,9 +39,8 @@ def mark_limits(purse: Json, refused: Sequence[Json]) -> Json:
             left_usd = Decimal(limit["limit_usd"]) - Decimal(limit["spent_usd"])
             refusing = _refusing(purse, limit["kind"], limit["period"], left_usd, refused)
         else:
-            refusing = (
-                _summary(_lines_of(purse, "requests", limit["period"], refused)) if not limit["available"] else None
-            )
+            lines = _lines_of(purse, "requests", limit["period"], refused)
+            refusing = None if limit["available"] > 0 else _summary(lines)
         limits.append(limit | {"refusing": refusing})
     return purse | {"limits": limits}
 
@@ -95,9 +94,8 @@ async def _daily_charges(store: Store, names: Sequence[str]) -> dict[str, Decima
     today = day_of(store.now_ms())
     whose: Sequence[str | None] = names if len(names) <= _FEW_ACCOUNTS else [None]
     found = await gather_bounded(read_usage(store, name, today - timedelta(PACE_DAYS - 1), today) for name in whose)
-    return {
-        row["account"]: Decimal(row["charge_usd"]) / PACE_DAYS for one in found for row in one.by("account")["rows"]
-    }
+    rows = (row for usage in found for row in usage.by("account")["rows"])
+    return {row["account"]: Decimal(row["charge_usd"]) / PACE_DAYS for row in rows}
 
 
 def _warned(account: Json, daily_usd: Decimal | None, refused: Sequence[Json]) -> Json:
