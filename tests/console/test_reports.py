@@ -185,3 +185,17 @@ def test_a_printed_statement_has_its_title_on_each_page_and_one_closing_balance(
     assert all("Statement of shop January 2027" in page and "Issued 2027-01-15" in page for page in pages)
     assert [page.count("Closing balance") for page in pages] == [0] * (len(pages) - 1) + [1]
     assert pages[-1].endswith("Closing balance $70.00") and len(set(re.findall(r"INV-\d+", " ".join(pages)))) == 60
+
+
+@pytest.mark.browser
+def test_no_report_hides_a_column_at_phone_width(client, ledger, key):
+    ledger.generate(ledger.do(keys.create_key, "shop", name="web"), model="anthropic/claude-sonnet")
+    ledger.do(accounts.create_account, "tailwind-travel")
+    too_wide = "return [...document.querySelectorAll('html, .scroll')].filter(e => e.scrollWidth > e.clientWidth).length"
+    with chromium() as browser:
+        phone = {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": True}
+        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+        browser.get(client.link)
+        for name in ("", "usage", "ledger", "budgets", "statement"):
+            browser.get(client.get(name, account="shop", by="key").url)
+            assert not browser.execute_script(too_wide), name

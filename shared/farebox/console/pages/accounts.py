@@ -10,7 +10,7 @@ from farebox.console.pages.reports import recent_days, spenders
 from farebox.console.rendering import percent
 from farebox.console.visit import PAGE_ROWS, Visit
 from farebox.operations import Json, accounts, keys
-from farebox.operations.checks import folded
+from farebox.operations.reports.search import name_has
 from farebox.operations.parsing import parse_usd
 from farebox.operations.reports.attention import LastDay, attention
 from farebox.operations.reports.browse import Filter
@@ -52,7 +52,7 @@ async def directory(visit: Visit) -> Response:
 def _matching(names: list[str], search: str) -> list[str]:
     """Accents and punctuation count only where some name has them as typed."""
     as_typed = [name for name in names if search.casefold() in name.casefold()]
-    return as_typed or [name for name in names if folded(search) and folded(search) in folded(name)]
+    return as_typed or [name for name in names if name_has(name, search)]
 
 
 async def overview(visit: Visit) -> Response:
@@ -89,12 +89,6 @@ async def _standing(visit: Visit, log: LastDay) -> tuple[Json, list[Json]]:
     account = await accounts.show(visit.store, visit.account)
     refused = await log.refused_by_limits(visit.account)
     return await standing(visit.store, account, refused), refused
-
-
-async def key_list(visit: Visit) -> Response:
-    account = await accounts.show(visit.store, visit.account)
-    rows = await keys.list_keys(visit.store, visit.account, visit.after, PAGE_ROWS + 1)
-    return visit.render("keys", account=account, **_paged(rows, "id"))
 
 
 def _share_left(limit: Json) -> Decimal:

@@ -43,7 +43,7 @@ class LastDay:
         return found
 
     async def refused_by_limits(self, account: str | None = None) -> list[Json]:
-        return await self.lines({"limit_kind": ANY, "account": account or ANY})
+        return await self.lines({"by_limit": True, "account": account or ANY})
 
 
 @dataclass

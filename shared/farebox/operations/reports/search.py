@@ -39,14 +39,14 @@ async def find_keys(store: Store, text: str) -> list[Json]:
             return []
 
     async def of_account(account: str) -> list[Json]:
-        return [key for key in await list_keys(store, account, expired=True) if _has(key["name"] or "", text)]
+        return [key for key in await list_keys(store, account, expired=True) if name_has(key["name"] or "", text)]
 
     return [key for found in await gather_bounded(map(of_account, await account_names(store))) for key in found]
 
 
 async def find_accounts(store: Store, text: str) -> list[str]:
-    return [name for name in await account_names(store) if _has(name, text)]
+    return [name for name in await account_names(store) if name_has(name, text)]
 
 
-def _has(name: str, text: str) -> bool:
+def name_has(name: str, text: str) -> bool:
     return folded(text) in folded(name) if folded(text) else text.strip() in name
