@@ -191,7 +191,9 @@ def test_a_printed_statement_has_its_title_on_each_page_and_one_closing_balance(
 def test_no_report_hides_a_column_at_phone_width(client, ledger, key):
     ledger.generate(ledger.do(keys.create_key, "shop", name="web"), model="anthropic/claude-sonnet")
     ledger.do(accounts.create_account, "tailwind-travel")
-    too_wide = "return [...document.querySelectorAll('html, .scroll')].filter(e => e.scrollWidth > e.clientWidth).length"
+    too_wide = (
+        "return [...document.querySelectorAll('html, .scroll')].filter(e => e.scrollWidth > e.clientWidth).length"
+    )
     with chromium() as browser:
         phone = {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": True}
         browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)

@@ -61,9 +61,7 @@ async def refusals(
     account: AnyAccount = None,
     request: Annotated[str | None, typer.Option(metavar="ID", help="The x-request-id of one call.")] = None,
     key: KeyFilter = None,
-    code: Annotated[
-        str | None, typer.Option("--code", metavar="CODE", help="Such as 402 or credit_held.")
-    ] = None,
+    code: Annotated[str | None, typer.Option("--code", metavar="CODE", help="Such as 402 or credit_held.")] = None,
     since: Since = None,
     until: Until = None,
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=100_000, help="The most to show.")] = 10,

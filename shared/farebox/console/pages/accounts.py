@@ -9,12 +9,12 @@ from farebox.console.pages.filters import row_number
 from farebox.console.pages.reports import recent_days, spenders
 from farebox.console.rendering import percent
 from farebox.console.visit import PAGE_ROWS, Visit
-from farebox.operations import Json, accounts, keys
-from farebox.operations.reports.search import name_has
+from farebox.operations import Json, accounts
 from farebox.operations.parsing import parse_usd
 from farebox.operations.reports.attention import LastDay, attention
 from farebox.operations.reports.browse import Filter
 from farebox.operations.reports.events import event_page, open_holds
+from farebox.operations.reports.search import name_has
 from farebox.operations.reports.standing import mark_limits, standing, standings
 from farebox.operations.reports.usage import read_usage
 
