@@ -9,6 +9,7 @@ from decimal import Decimal
 
 import boto3
 import pytest
+from pypdf import PdfReader
 
 from farebox.ledger.rules.clock import DAY_MS, iso, system_ms
 from farebox.operations import accounts, credit, keys, terms
@@ -172,8 +173,6 @@ def test_a_filter_explains_a_mistake(client, key, page, query, words):
 
 @pytest.mark.browser
 def test_a_printed_statement_has_its_title_on_each_page_and_one_closing_balance(client, ledger, key):
-    from pypdf import PdfReader
-
     for number in range(60):
         ledger.do(credit.grant, "shop", 10**9, f"INV-{number}")
     with chromium() as browser:

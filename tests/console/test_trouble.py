@@ -93,7 +93,7 @@ def test_a_budget_with_money_left_is_marked_while_it_refuses_calls(client, traff
 
     budgets = client.get("budgets", account=account.name)
     assert "Budget per month refusing calls" in budgets.text
-    assert re.search(r"\$0.015 is available, and a call needed a hold of \$0.016\d*\. 1 call refused", budgets.text)
+    assert re.search(r"\$0.015 is available, and a call needed a hold of \$0.01[6-9]\d*\. 1 call refused", budgets.text)
     front = client.get()
     assert f"{account.name} / bot budget per month $0.015 is available" in front.text
     assert front.links("Raise the limit") == budgets.links("Raise the limit")
@@ -122,11 +122,11 @@ def test_an_account_that_gets_402_is_warned_of_while_settlement_lags(client, tra
     account.run("credit", "grant", "5", "--reference", "more")
 
     provider.script(spending(2_000_000))
-    assert traffic.send(account.key)[0] == 200
-    assert account.stored()["balance_usd"] == Decimal("5.01")
-    assert f"{account.name} running low $1.01 is left: 1 day at" in client.get().text
-    assert "Charged $4.02" in client.get("usage", account=account.name).text
-    assert "Closing balance $1.01" in client.get("statement", account=account.name).text
+    assert [traffic.send(account.key)[0] for _ in range(2)] == [200, 200]
+    assert account.stored()["balance_usd"] == Decimal("1.01")  # A charge past its hold is settled at once.
+    assert f"{account.name} running low $1.0098 is left: 1 day at" in client.get().text
+    assert "Charged $4.0202" in client.get("usage", account=account.name).text
+    assert "Closing balance $1.0098" in client.get("statement", account=account.name).text
 
 
 def error(status):

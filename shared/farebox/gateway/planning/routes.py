@@ -1,6 +1,7 @@
 """From the name in a request to the catalog models that may serve it."""
 
 import re
+from dataclasses import replace
 
 from farebox.catalog import Catalog, Model
 from farebox.catalog.schema import MODEL_ID
@@ -39,11 +40,27 @@ def resolve(offer: Offer, name: str) -> list[Model]:
     if not allowed and name.find("/") < 1 and not _is_public_alias(offer.catalog, name):
         raise Refusal("model_id_not_pinned", f"`{name}` names no provider. {_suggestion(offer, name)}", "model")
     if not allowed:
-        raise Refusal("model_not_found", f"There is no model `{name}` for this key. {_SEE_LIST}", "model")
+        message = f"There is no model `{name}` for this key. {_SEE_LIST}"
+        raise Refusal("model_not_found", message, "model", note=_why_not(offer, name))
     live = [model for model in allowed if model.entry.status != "retired"]
     if not live:
         raise Refusal("model_retired", f"`{name}` has been retired. {_SEE_LIST}", "model")
     return live
+
+
+def _why_not(offer: Offer, name: str) -> str:
+    """For the operator alone: a caller must not learn of a model that it cannot call."""
+    catalog = offer.catalog
+    target = catalog.aliases.get(name, name)
+    if target not in catalog.models and target not in catalog.profiles:
+        return "the catalog has no such model"
+    if replace(offer, other_models=()).members(name):
+        return "the allowlist of the key's resource, team or maker leaves it out"
+    if Offer(catalog, account_models=offer.account_models).members(name):
+        return "the key's allowlist leaves it out"
+    if Offer(catalog).members(name):
+        return "the account's allowlist leaves it out"
+    return "it is private, and the account's allowlist does not name it"
 
 
 def _is_public_alias(catalog: Catalog, name: str) -> bool:

@@ -134,7 +134,7 @@ class Generation:
         bill = self._whole_bill(usage)
         event = self._end_event(self.hold, bill, outcome, cut)
         await record_end_by(self.services.store, event, self._deadline_ms - self._margin_ms // 2)
-        fields = {
+        fields: dict[str, object] = {
             "generation_id": self.hold.generation_id,
             "provider_request_id": self.call.provider_request_id,
             "model": model.id,

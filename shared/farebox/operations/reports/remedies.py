@@ -96,7 +96,8 @@ CODES = sorted(_BY_CODE)
 
 def diagnosis(code: str, provider_status: int | None = None) -> Json:
     """Both are None for a code of another release."""
-    why, fix = _BY_PROVIDER_STATUS.get((code, provider_status or 0)) or _BY_CODE.get(code, (None, None))
+    advice = _BY_PROVIDER_STATUS.get((code, provider_status or 0)) or _BY_CODE.get(code)
+    why, fix = advice or (None, None)
     return {"why": why, "fix": fix}
 
 
