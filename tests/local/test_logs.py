@@ -65,7 +65,7 @@ def test_a_request_that_is_free_has_its_line_too(dev):
 def test_a_refusal_gives_its_reason_and_is_still_in_the_json_log(dev):
     (line,) = lines_for(dev, CHAT, chat(model="no/such"))
     refusal = run_cli_process("refusals", "--local", "--state", dev.state, "--json").json[0]
-    assert line == f"{refusal['status']}  POST {CHAT}  demo  model_not_found: {refusal['reason']}"
+    assert line == f"{refusal['status']}  POST {CHAT}  demo  model_not_found: {refusal['reason']}  ({refusal['note']})"
 
 
 def test_a_callers_text_cannot_drive_the_terminal(dev):

@@ -91,7 +91,7 @@ class Generation:
 
     def note_told(self, status: int, code: str | None, message: str) -> None:
         """The caller's error, for the log. Never a provider's words, which may quote a prompt."""
-        self.exchange.log_fields |= {"status": status, "code": code, "reason": message}
+        self.exchange.log_fields |= {"status": status, "code": code, "told": message}
 
     def _note_attempt(self, outcome: str) -> None:
         call = self.call

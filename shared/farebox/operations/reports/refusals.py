@@ -57,6 +57,7 @@ def recent_refusals(
 
 def refusal_view(line: Json) -> Json:
     view = {name: line.get(name) for name in _FIELDS}
+    view["reason"] = line.get("told", view["reason"])  # A generation's line has it under that name.
     return view | diagnosis(line["code"], view["provider_status"])
 
 
