@@ -187,6 +187,7 @@ def test_a_running_call_is_found_by_request_id(client, traffic, account, provide
     with ThreadPoolExecutor() as pool:
         pool.submit(traffic.send, account.key)
         gate.wait_for()
+        wait_until(lambda: account.events("hold.placed", drain=False))
         request_id = account.events("hold.placed", drain=False)[0]["request_id"]
         text = client.get("find", id=request_id).text
         gate.open()
