@@ -112,9 +112,10 @@ def test_a_cap_below_one_hold_is_marked_with_nothing_spent_until_output_is_fitte
     assert "refusing calls" not in client.get("budgets", account=account.name).text
 
 
-def test_an_account_that_gets_402_is_warned_of_while_settlement_lags(client, traffic, new_account, provider):
+def test_an_account_that_gets_402_is_warned_of_while_settlement_lags(client, traffic, new_account, provider, pump):
     account = new_account("0.03")
-    account.balance()
+    pump.drain()
+    pump.stop()
     provider.script(spending(10_000))
     assert [traffic.send(account.key)[0] for _ in range(2)] == [200, 402]
     assert f"{account.name} refusing calls $0.01 is available" in client.get().text
@@ -176,6 +177,7 @@ def test_an_estimated_charge_needs_attention_until_it_is_refunded(client, traffi
     front = client.get()
     assert f"Estimated charges 1 {account.name} estimated" in front.text
     assert "The stream ended before the reply was complete" in client.get(front.links("Receipt")[0]).text
+    assert client.get(front.links("Refund")[0]).status == 200
     generation_id = front.links("Refund")[0].rpartition("=")[2]
     assert run_cli("credit", "refund", generation_id).status == 0
     assert "Estimated charges" not in client.get().text
@@ -204,6 +206,7 @@ def test_a_receipt_says_why_its_rate_was_raised(client, traffic, account, provid
     assert "times the listed" not in client.get("find", id=request_id).text
     raised, listed = (event["bill"] for event in account.events("generation.settled"))
     assert set(raised) - set(listed) == {"tiers", "long_context_above"}
+    assert len(json.dumps(account.events("generation.settled")[0], separators=(",", ":"))) < 1024
 
 
 def test_model_not_found_tells_the_operator_which_list_lacks_it(client, traffic, new_account):

@@ -68,7 +68,7 @@ async def account_of_generation(store: Store, generation_id: str) -> str:
 async def find_request(store: Store, request_id: str) -> tuple[str, str] | Json:
     """The account and generation id of a request that was admitted, or else its refusal."""
     began_ms(request_id)
-    why = "the log has no line of it, so it was refused too long ago or went to another gateway"
+    why = "the log has no line of it, so it has only just begun, was refused long ago, or went elsewhere"
     try:
         if admitted := await asyncio.to_thread(admitted_as, request_id):
             return admitted
