@@ -32,7 +32,9 @@ MUTATIONS = {
     "epoch-not-bumped-by-key": [("operations/keys.py", "change.bump_epoch()", "pass")],
     "epoch-not-bumped-by-terms": [("operations/terms.py", "change.bump_epoch()", "pass")],
     "free-request-trusts-cache": [("gateway/admission.py", ' or "") if protocol.billed else None', ' or "")')],
-    "epoch-spares-the-touched": [(_EPOCHS, "{is_covered}{untouched})", "{is_covered})")],
+    "epoch-spares-the-touched": [
+        (_EPOCHS, '{update.value(mark)})" for mark in marks', '{update.value(mark)})" for mark in ()')
+    ],
     "epoch-spares-when-read": [(_EPOCHS, "any(mark in self.marks for mark in marks)", "False")],
     "epoch-spares-the-long-stale": [
         (_EPOCHS, "epoch + len(new_marks) - len(marks) // _MARK_LENGTH", "0"),

@@ -86,8 +86,11 @@ class Operators:
 
     async def _undo(self, account):
         if grants := [reference for owner, reference in self._expiring if owner == account][-3:]:
-            nanos = self._random.choice((-40, -10, -10, 10)) * _MILLI_NANOS
-            await self._move("undo", credit.adjust, account, nanos, "a reason", self._random.choice(grants))
+            grant, nanos = self._random.choice(grants), self._random.choice((10, 40)) * _MILLI_NANOS
+            await self._move("undo", credit.adjust, account, -nanos, "a dispute", grant)
+            if self._random.random() < 0.6:
+                await asyncio.sleep(self._random.choice((1, 100)) * self._random.random())
+                await self._move("undo", credit.adjust, account, nanos, "it was won", grant)
 
     async def _join(self, account):
         member, team = self._random.sample(_RESOURCES, 2)
@@ -122,8 +125,10 @@ class Operators:
         charged = self._world.auditor.charged_holds(account)
         if not charged:
             return
-        late = [hold for hold in charged if hold.late and not hold.is_refunded]  # These are too rare to leave to luck.
-        hold_id = self._random.choice(late or charged[-self._random.choice((2, 2, 20, 500)) :]).id
+        rare = [hold for hold in charged if hold.late and not hold.is_refunded]  # These are too rare to leave to luck.
+        if self._random.random() < 0.25:  # So are charges that lasting credit shared with a grant that has ended.
+            rare = rare or self._world.auditor.shared_charges(account)
+        hold_id = self._random.choice(rare or charged[-self._random.choice((2, 2, 20, 500)) :]).id
         named = self._random.choice((account, account, None))
 
         async def refund():

@@ -84,8 +84,11 @@ class Repairs:
         for name in world.operators.accounts if damage == "table_wiped" else [account] * (damage != "none"):
             world.auditor.damaged(name)
         if damage.endswith("wiped"):
+            due = {"KeyConditionExpression": "pk = :due", "ExpressionAttributeValues": {":due": {"S": "due"}}}
+            items = apply("Query", {"TableName": STATE} | due)["Items"]
+            reminders = {("due", item["sk"]["S"]) for item in items if item["account"]["S"] == account}
             for pk, sk in list(world.network.tables.tables[STATE].rows):
-                if damage == "table_wiped" or pk == f"account#{account}":
+                if damage == "table_wiped" or pk == f"account#{account}" or (pk, sk) in reminders:
                     apply("DeleteItem", {"TableName": STATE, "Key": {"pk": {"S": pk}, "sk": {"S": sk}}})
         elif damage != "none":
             sk, expression, value = {

@@ -178,6 +178,10 @@ class Auditor:
     def charged_holds(self, account):
         return self._accounts[account].charged
 
+    def shared_charges(self, account):
+        credit, charged = self._accounts[account].books[None].credit, self._accounts[account].charged
+        return [hold for hold in charged if not hold.is_refunded and credit.was_shared(hold.charge.stretch)][:6]
+
     def refunded(self, account, hold_id, usd):
         hold = self._accounts[account].holds[hold_id]
         if not hold.is_refunded or usd.scaleb(9) != hold.charge.nanos:

@@ -21,6 +21,7 @@ class Credit:
         self.charged = Counter()  # By stretch.
         self._moved = Counter()  # Lasting credit, by stretch.
         self._paid = {}  # For each closed stretch, who has still to be repaid by its refunds, and how much.
+        self._shared = set()  # The closed stretches that had more than one payer.
         self._lost = Counter()  # By reference: what was written off, and has not been counted as taken back.
         self._borne = Counter()  # By reference: what undoing that grant has cost the lasting credit.
 
@@ -37,6 +38,9 @@ class Credit:
 
     def is_open(self, stretch):
         return any(grant.starts_ms <= stretch for grant in self.grants.values())
+
+    def was_shared(self, stretch):
+        return stretch in self._shared
 
     def charge(self, stretch, amount):
         if self.is_open(stretch):
@@ -127,6 +131,7 @@ class Credit:
         ):
             self._fail("expiring credit is exact", f"writing off {name} put {book.name} in debt")
         self._paid |= paid
+        self._shared |= {ms for ms, parts in paid.items() if sum(part > 0 for _, part in parts) > 1}
         self._lost[name] -= nanos(item, "amount_usd")
         grants = {
             other: Grant(grant.ends_ms, max(grant.starts_ms, end_ms), left[other])
