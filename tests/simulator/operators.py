@@ -46,7 +46,9 @@ class Operators:
     async def set_up(self):
         run = self._world.run
         for account in self.accounts:
-            await run(accounts.create_account, account, self._amendment(None))
+            await run(
+                accounts.create_account, account, replace(self._amendment(None), timezone=self._random.choice(ZONES))
+            )
             await self.grant(account)
             for resource in _RESOURCES:
                 if resource != "default":
@@ -94,6 +96,8 @@ class Operators:
 
     async def _join(self, account):
         member, team = self._random.sample(_RESOURCES, 2)
+        if self._random.random() < 0.6:  # Most other pairs would make a team within a team.
+            member, team = "app", self._random.choice(("team", "default"))
         await self._do("join", amend, account, member, Amendment(parent=self._random.choice((team, team, None))))
 
     async def _boost(self, account):

@@ -56,7 +56,7 @@ class Account:
             self._fail("teams are one level deep", f"{book.name} made a team within a team")
         zones = {gauge.zone for gauge in book.gauges.values() if gauge.period in ("day", "week", "month")}
         if kind != "resource.boosted" and zones - {self.books[None].timezone}:
-            self._fail("limits keep the account's time", f"{book.name} has limits in {zones}")
+            self._fail("limits follow their account", f"{book.name} has limits in {zones}")
 
     def _add_credit(self, item):
         kind, book, amount = text(item, "type"), self.books[None], nanos(item, "amount_usd")
@@ -158,6 +158,8 @@ class Account:
             book.holds[hold.id] = hold
         if not added and number(image, "hold_count") != number(old, "hold_count"):
             self._fail("a hold is placed once", f"{book.name} counted a hold that it already had")
+        if resource and number(image, "members") != sum(other.parent == resource for other in self.books.values()):
+            self._fail("replay equals State", f"{book.name} has miscounted its members")
         book.compare()
 
     def _note_hold(self, book, name, amounts, request):
