@@ -41,7 +41,6 @@ def test_an_unreadable_account_keeps_its_place_in_a_page(kind):
     first, second, third = ledger.do(accounts.list_accounts, limit=3)
     assert (first, third) == (ledger.do(accounts.show, "a"), ledger.do(accounts.show, "c"))
     assert second.keys() == {"account", "trouble"} and f"'b' {words}" in second["trouble"]
-    assert ledger.do(accounts.list_accounts, search="B") == [second]
 
 
 @pytest.mark.parametrize("resource", [None, "default"])

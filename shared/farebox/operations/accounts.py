@@ -75,10 +75,9 @@ async def account_names(store: Store, after: str = "", limit: int | None = None)
     return [item["sk"] for item in await page(items, after, limit)]
 
 
-async def list_accounts(store: Store, after: str = "", limit: int | None = None, search: str = "") -> list[Json]:
-    """By name, from the one after `after`. With `search`, only names that contain it, in either case."""
-    names = await account_names(store, after, None if search else limit)
-    keys = [layout.purse_key(PurseId(name)) for name in names if search.casefold() in name.casefold()][:limit]
+async def list_accounts(store: Store, after: str = "", limit: int | None = None) -> list[Json]:
+    """By name, from the one after `after`."""
+    keys = [layout.purse_key(PurseId(name)) for name in await account_names(store, after, limit)]
     found = {item["pk"]: item for item in await store.get_many(store.state, keys)}
     # A purse that is missing reads as one with nothing in it, which is damaged.
     return await gather_bounded(_listed(store, found.get(key["pk"], key)) for key in keys)

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from farebox.errors import Invalid
 from farebox.ledger.rules.clock import DAY_MS, Period, iso, ms_of, window_end, window_start
+from farebox.ledger.rules.clock import day_of as day_of
 from farebox.ledger.rules.terms import LimitKind
 from farebox.money import decimal_text, to_nanos
 from farebox.operations import Json
@@ -206,10 +207,6 @@ def parse_instant(text: str) -> int:
         if moment.tzinfo and 1970 <= moment.year < 2500:
             return ms_of(moment)
     raise Invalid("a time has a zone and lies between 1970 and 2500, such as 2027-06-30T12:00:00Z")
-
-
-def day_of(ms: int) -> date:
-    return date.fromisoformat(iso(ms)[:10])
 
 
 def parse_days(text: str, now_ms: int) -> tuple[date, date]:

@@ -1,7 +1,7 @@
 """Time as UTC milliseconds: calendar windows, ISO text, and ids that sort by it."""
 
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from random import Random
 from typing import Literal
@@ -31,6 +31,10 @@ def system_ms() -> int:
 
 def iso(ms: int) -> str:
     return f"{_iso_second(ms // 1000)}.{ms % 1000:03}Z"
+
+
+def day_of(ms: int) -> date:
+    return date.fromisoformat(iso(ms)[:10])
 
 
 @lru_cache(maxsize=16)

@@ -13,7 +13,7 @@ from farebox.concurrency import gather_bounded
 from farebox.dynamo.expressions import Update
 from farebox.dynamo.protocol import ConditionFailed, Item
 from farebox.ledger.rules import layout
-from farebox.ledger.rules.clock import id_floor, id_ms, iso, ms_of
+from farebox.ledger.rules.clock import day_of, id_floor, id_ms, ms_of
 from farebox.ledger.store import Store
 from farebox.ledger.usage import rollups
 from farebox.ledger.usage.rows import ROW_PREFIX, Row, escaped, figures_in, named_provider
@@ -25,10 +25,6 @@ _ROWS_PER_TRANSACTION = 50
 _MOVING_MS = 60_000
 _CLOCK_SKEW_MS = 600_000
 _MAX_PROBES = 8
-
-
-def day_of(ms: int) -> date:
-    return date.fromisoformat(iso(ms)[:10])
 
 
 def account_of(place: Item) -> str:

@@ -8,11 +8,11 @@ from operator import attrgetter
 
 from farebox.errors import Invalid, NotFound
 from farebox.ledger.rules import layout
-from farebox.ledger.rules.clock import ms_of
+from farebox.ledger.rules.clock import day_of, ms_of
 from farebox.ledger.store import Store
 from farebox.ledger.throttle import OnRead, unmetered
 from farebox.ledger.usage import tags
-from farebox.ledger.usage.day_rows import ONE_DAY, day_of
+from farebox.ledger.usage.day_rows import ONE_DAY
 from farebox.ledger.usage.reading import Selection, read_rows
 from farebox.ledger.usage.rows import FIGURES, SOME_TAGS, Row, Totals, add_to, named_provider
 from farebox.ledger.usage.uncounted import uncounted_charges, unmarked

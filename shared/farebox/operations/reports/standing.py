@@ -12,12 +12,11 @@ from farebox.concurrency import gather_bounded
 from farebox.dynamo.protocol import Item
 from farebox.errors import Unavailable
 from farebox.ledger.rules import layout
-from farebox.ledger.rules.clock import DAY_MS
+from farebox.ledger.rules.clock import DAY_MS, day_of
 from farebox.ledger.rules.purse import Purse
 from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.store import Store
 from farebox.ledger.views import Json, names_view
-from farebox.operations.parsing import day_of
 from farebox.operations.reports.usage import read_usage
 from farebox.operations.terms import describe
 
