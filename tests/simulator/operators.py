@@ -84,7 +84,8 @@ class Operators:
 
     async def _call_after(self, account, seconds):
         await asyncio.sleep(seconds)
-        self._world.traffic.call(self._random.choice(self.keys[account]), 3)
+        if self.keys[account]:  # The account's first grant may end before it has a key.
+            self._world.traffic.call(self._random.choice(self.keys[account]), 3)
 
     async def _undo(self, account):
         if grants := [reference for owner, reference in self._expiring if owner == account][-3:]:
