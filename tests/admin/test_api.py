@@ -281,7 +281,8 @@ def test_the_openapi_document_gives_every_answer_a_schema(admin):
     assert len({operation["operationId"] for operation in operations}) == len(operations) > 20
     for operation in operations:
         assert "422" not in operation["responses"]
-        assert all("$ref" in each["content"]["application/json"]["schema"] for each in operation["responses"].values())
+        for content in (each["content"] for each in operation["responses"].values()):
+            assert content.keys() == {"text/csv"} or "$ref" in content["application/json"]["schema"]
     grant = document["components"]["schemas"]["Grant"]
     assert (grant["properties"]["amount_usd"]["type"], grant["additionalProperties"]) == ("string", False)
 

@@ -9,7 +9,7 @@ from farebox.catalog import load_catalog
 from farebox.catalog.load import parse_catalog
 from farebox.errors import Invalid
 from farebox.operations.catalog.add import Choices, add_models
-from farebox.operations.catalog.check import price_drift
+from farebox.operations.catalog.drift import price_drift
 from tests.support.catalog import MODEL, standard_catalog
 
 JANUARY, MARCH = date(2027, 1, 2), date(2027, 3, 1)

@@ -9,7 +9,8 @@ from farebox.catalog import load_catalog
 from farebox.catalog.load import parse_catalog
 from farebox.errors import Invalid, NotFound
 from farebox.operations.catalog.add import Choices, add_models
-from farebox.operations.catalog.check import figures, price_drift, warnings_about
+from farebox.operations.catalog.check import figures, warnings_about
+from farebox.operations.catalog.drift import price_drift
 from tests.support.catalog import MODEL, standard_catalog
 
 TODAY = date(2027, 1, 2)

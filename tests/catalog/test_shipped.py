@@ -12,7 +12,8 @@ from genai_prices import Usage, calc_price
 
 from farebox.catalog import load_catalog
 from farebox.catalog.schema import TEXT_PROTOCOLS
-from farebox.operations.catalog.check import price_drift, summarise
+from farebox.operations.catalog.check import summarise
+from farebox.operations.catalog.drift import price_drift
 from farebox.operations.catalog.retirements import retirement
 from farebox.pricing import rates
 from farebox.pricing.bill import make_bill

@@ -15,7 +15,10 @@ from farebox.catalog import build_catalog
 from farebox.gateway.planning.plan import make_plan
 from farebox.gateway.refusals import Refusal
 from farebox.gateway.services import Services
+from farebox.ledger.callers import Caller
 from farebox.ledger.rules.keys import Key
+from farebox.ledger.rules.purse import Purse
+from farebox.ledger.rules.purse_id import PurseId
 from farebox.ledger.rules.terms import Terms
 from farebox.wire.protocols import CHAT, MESSAGES, RESPONSES
 from farebox.wire.survey import table
@@ -78,8 +81,8 @@ class NoIds:
 def hold_of():
     """The hold less what the body's own bytes add, in nanodollars, or REFUSED."""
     services = Services(build_catalog(tomllib.loads(TOML, parse_float=Decimal)), NoIds(), None)
-    account = SimpleNamespace(terms=Terms())
-    caller = SimpleNamespace(key=Key("key", "", "default", ""), account_name="account", account=account)
+    purses = (Purse.unused(PurseId("account", resource), Terms(), 1) for resource in (None, "default"))
+    caller = Caller(Key("key", "", "default", ""), *purses)
 
     def hold(protocol, body, spell=json.dumps):
         content = spell({"model": "fake/m"} | body).encode().ljust(30_000)

@@ -28,11 +28,13 @@ def check(
       farebox catalog check staging.toml --prices --strict
     """
     from farebox.catalog import load_catalog
-    from farebox.operations.catalog.check import price_drift, summarise
+    from farebox.operations.catalog.check import summarise
 
     catalog = load_catalog(file)
     report: dict[str, Any] = {"file": str(file)} | summarise(catalog)
     if prices:
+        from farebox.operations.catalog.drift import price_drift
+
         report["prices"] = price_drift(catalog, catalog.day)
     show(report, as_json, _print_check)
     if strict and (report["warnings"] or (prices and report["prices"]["drift"])):

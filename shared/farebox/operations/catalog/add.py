@@ -17,7 +17,8 @@ from farebox.catalog.diagnostics import suggestion
 from farebox.catalog.schema import MODEL_ID, Price, Provider
 from farebox.errors import Invalid, NotFound
 from farebox.money import decimal_text
-from farebox.operations.catalog.check import dated_changes, differences, figures, model_differences, price_table
+from farebox.operations.catalog.check import figures, price_table
+from farebox.operations.catalog.drift import dated_changes, differences, model_differences
 from farebox.operations.catalog.endpoints import MODALITIES
 from farebox.operations.catalog.file import CatalogFile
 from farebox.operations.catalog.listings import Listing, find_listing, retires_on

@@ -1,37 +1,19 @@
-"""What a valid catalog holds, what in it will surprise, and how its prices differ from genai-prices."""
+"""What a valid catalog holds, and what in it will surprise."""
 
 import json
-from dataclasses import dataclass, replace
-from datetime import date
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from farebox.catalog import Catalog, Model
 from farebox.catalog.diagnostics import suggestion
 from farebox.catalog.schema import Price
-from farebox.errors import Invalid, NotFound
-from farebox.money import decimal_text
 from farebox.operations.catalog.providers import ignored_ceilings
 from farebox.pricing import rates
 from farebox.wire.protocols import UNIT_FEES
 
-if TYPE_CHECKING:
-    from farebox.operations.catalog.listings import Listing
-    from farebox.operations.catalog.prices import ListPrice
-
 # No model is this cheap for a million tokens, and nearly all are cheaper than this for one.
 _PER_TOKEN_BELOW_USD = Decimal("0.0005")
 _DEAREST_UNIT_USD = Decimal("0.002")  # A price by the minute, or by the thousand characters, is above this.
-
-
-@dataclass(frozen=True)
-class Difference:
-    keys: tuple[str, ...]  # Below the model's `price`, except for `retires_on`.
-    catalog: Decimal | int | date | None
-    listed: Decimal | int | date | None
-
-    def as_json(self) -> dict[str, Any]:
-        return {"key": ".".join(self.keys), "catalog": _text(self.catalog), "listed": _text(self.listed)}
 
 
 def summarise(catalog: Catalog) -> dict[str, Any]:
@@ -52,7 +34,7 @@ def summarise(catalog: Catalog) -> dict[str, Any]:
 
 def warnings_about(catalog: Catalog) -> list[str]:
     found = [] if catalog.models else ["there are no models; add one with `farebox catalog add PROVIDER/MODEL`"]
-    for model in _served(catalog):
+    for model in served(catalog):
         versions = [model, *(each for day, each in catalog.timelines.get(model.id, {}).items() if day > catalog.day)]
         found += dict.fromkeys(f"{model.id}: {warning}" for each in versions for warning in _model_warnings(each))
     # The alias of a model that retired on its date is meant to say so.
@@ -92,101 +74,6 @@ def _model_warnings(model: Model) -> list[str]:
     return found
 
 
-def price_drift(catalog: Catalog, today: date) -> dict[str, Any]:
-    from genai_prices import __version__
-
-    from farebox.operations.catalog.prices import list_price
-
-    drift, not_compared, upcoming, compared = [], [], [], 0
-    catalog = catalog.on(today)
-    for model in _served(catalog):
-        try:
-            listing = _exact_listing(model)
-            listed = list_price(listing, model.provider, today, model.protocols)
-        except (Invalid, NotFound) as error:
-            not_compared.append({"model": model.id, "reason": str(error)})
-            continue
-        compared += 1
-        for difference in model_differences(catalog, model, listed):
-            drift.append({"model": model.id, "matched": listing.name} | difference.as_json())
-        upcoming += [{"model": model.id, "changes_on": day.isoformat()} for day in listed.later]
-    return {
-        "version": __version__,
-        "compared": compared,
-        "drift": drift,
-        "upcoming": upcoming,
-        "not_compared": not_compared,
-    }
-
-
-def _exact_listing(model: Model) -> "Listing":
-    from farebox.operations.catalog.listings import find_listing
-
-    entry = model.entry
-    priced_as = entry.price.priced_as if entry.price else None
-    listing = find_listing(entry.provider, model.provider, entry.upstream_model, priced_as)
-    if not listing.exact:
-        raise NotFound(
-            f'it only resembles {listing.name}; if that is its price, set price.priced_as = "{listing.name}"'
-        )
-    return listing
-
-
-def model_differences(catalog: Catalog, model: Model, listed: "ListPrice") -> list[Difference]:
-    """On the catalog's day, and what is new on each later day on which either side changes."""
-    from farebox.operations.catalog.listings import retires_on
-
-    entry, timeline = model.entry, catalog.timelines.get(model.id, {})
-    ours, theirs = entry.price, listed.price
-    found = known = differences(ours, theirs)
-    for day in sorted({*listed.later, *(day for day in timeline if day > catalog.day)}):
-        ours, theirs = timeline[day].entry.price if day in timeline else ours, listed.later.get(day, theirs)
-        new = [each for each in differences(ours, theirs) if each not in known]
-        found = found + [replace(each, keys=("starting", day.isoformat(), *each.keys)) for each in new]
-        known = differences(ours, theirs)
-    closes_on = retires_on(entry.provider, model.provider, entry.upstream_model)
-    if closes_on and closes_on < (entry.retires_on or date.max):
-        found.append(Difference(("retires_on",), entry.retires_on, closes_on))
-    return found
-
-
-def dated_changes(listed: "ListPrice") -> dict[str, dict[str, Any]]:
-    """As `starting` has them."""
-    starting: dict[str, dict[str, Any]] = {}
-    before = listed.price
-    for day, price in listed.later.items():
-        table = price_table(price)
-        if before.long_context and not price.long_context:  # A date cannot remove a key, but it can level the rates.
-            output = price.input if price.output is None else price.output
-            table["long_context"] = price_table(before)["long_context"] | {"input": price.input, "output": output}
-        starting[day.isoformat()], before = _changed(price_table(before), table), price
-    return {day: keys for day, keys in starting.items() if keys}
-
-
-def _changed(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    changed = {
-        key: _changed(old.get(key, {}), value) if isinstance(value, dict) else value
-        for key, value in new.items()
-        if value != old.get(key)
-    }
-    return {key: value for key, value in changed.items() if value != {}}
-
-
-def differences(ours: Price | None, listed: Price) -> list[Difference]:
-    """Each listed figure that is not what the catalog charges, defaults counted. What the source omits is no drift."""
-    charged: dict[tuple[str, ...], Decimal | int] = {}
-    if ours:
-        charged |= {(kind,): rate for kind, rate in rates.token_rates(ours).items()}
-        charged |= {("fees", name): fee for name, fee in rates.fees(ours).items()}
-        charged |= {("multipliers", tier): rates.multiplier(ours, [tier]) for tier in listed.multipliers}
-        charged |= figures(ours)
-    wanted = figures(listed)
-    is_level = ours and rates.token_rates(ours, long=True) == rates.token_rates(ours)
-    dropped = [keys for keys in charged if keys[0] == "long_context" and keys not in wanted and not is_level]
-    compared = (Difference(keys, charged.get(keys), wanted.get(keys)) for keys in [*wanted, *dropped])
-    return [difference for difference in compared if difference.catalog != difference.listed]
-
-
 def price_table(price: Price) -> dict[str, Any]:
     """As the file has it."""
     table = {key: getattr(price, key) for key in price.__struct_fields__}
@@ -207,11 +94,5 @@ def figures(price: Price) -> dict[tuple[str, ...], Decimal | int]:
     return found
 
 
-def _served(catalog: Catalog) -> list[Model]:
+def served(catalog: Catalog) -> list[Model]:
     return [model for model in catalog.models.values() if model.entry.status != "retired"]
-
-
-def _text(figure: Decimal | int | date | None) -> str | int | None:
-    if isinstance(figure, date):
-        return figure.isoformat()
-    return decimal_text(figure) if isinstance(figure, Decimal) else figure
