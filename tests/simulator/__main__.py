@@ -1,7 +1,6 @@
 """python -m tests.simulator [--requests N] [--seed FIRST] [--jobs N]"""
 
 import argparse
-import gc
 import os
 import sys
 import time
@@ -9,7 +8,7 @@ from collections import Counter
 from contextlib import ExitStack
 from multiprocessing import Pool
 
-from .world import REQUESTS_PER_SEED, simulate
+from .world import REQUESTS_PER_SEED, collect_less, simulate
 
 
 def main():
@@ -23,8 +22,8 @@ def main():
     jobs = min(options.jobs, len(seeds))
     counts, failures, started = Counter(), 0, time.monotonic()
     with ExitStack() as stack:
-        _collect_less()
-        each = map if jobs == 1 else stack.enter_context(Pool(jobs, _collect_less)).imap
+        collect_less()
+        each = map if jobs == 1 else stack.enter_context(Pool(jobs, collect_less)).imap
         for done, result in enumerate(each(simulate, seeds), 1):
             counts += result.counts
             if result.check:
@@ -48,12 +47,6 @@ def positive(text):
     if int(text) < 1:
         raise argparse.ArgumentTypeError("it must be at least 1")
     return int(text)
-
-
-def _collect_less():
-    """A run keeps nearly all that it makes, so frequent collections only walk the tables again."""
-    gc.freeze()
-    gc.set_threshold(200_000, 2, 2)
 
 
 if __name__ == "__main__":

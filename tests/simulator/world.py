@@ -1,6 +1,7 @@
 """One seed's run: set up, stir faults into traffic, calm down, and audit."""
 
 import asyncio
+import gc
 import json
 import os
 import sys
@@ -48,6 +49,12 @@ class Result:
     def report(self):
         rerun = f"python -m tests.simulator --seed {self.seed} --requests {REQUESTS_PER_SEED}"
         return f"Seed {self.seed} failed the check {self.check!r}: {self.detail}\nRun it again: {rerun}"
+
+
+def collect_less():
+    """A run keeps nearly all that it makes, so frequent collections only walk the tables again."""
+    gc.freeze()
+    gc.set_threshold(200_000, 2, 2)
 
 
 def simulate(seed):
