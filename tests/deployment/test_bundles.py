@@ -34,7 +34,10 @@ def test_a_bundle_leaves_out_the_tools(built, function):
     for name in ("moto", "typer", "rich", "genai_prices", "farebox/local", "farebox/cli", "botocore/data/ec2"):
         assert not (built / function / name).exists()
     users = {"admin": {"Admin"}, "gateway": {"Gateway"}, "providers": {"Gateway"}, "workers": {"Settlement", "Sweeper"}}
-    for package, functions in (users | {"console": (), "operations/doctor": (), "operations/catalog": ()}).items():
+    users["operations/catalog"] = {"Admin"}  # It checks model patterns against the published catalog.
+    for package, functions in (
+        users | {"console": (), "operations/doctor": (), "operations/catalog/add.py": ()}
+    ).items():
         assert (built / function / "farebox" / package).exists() == (function.removesuffix("Function") in functions)
 
 

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+from base64 import b64encode
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 from farebox.ledger.callers import Callers
@@ -172,7 +174,7 @@ def _administer(deployed, account):
     def ask(method, path, body=None):
         reply = deployed.admin.invoke(url_event(method, path, body, {"idempotency-key": str(uuid4())}))
         assert reply["statusCode"] in (200, 201), (method, path, reply["body"])
-        return json.loads(reply["body"])
+        return reply["body"]
 
     busy = deployed.account()
     key_id = busy.run("key", "create")["id"]
@@ -187,13 +189,19 @@ def _administer(deployed, account):
         "{resource}": {"overdraft_usd": "1"},
         "{key_id}": {"name": "renamed"},
         "keys": {},
+        "boosts": {"amount_usd": "1", "until": (datetime.now(UTC) + timedelta(days=1)).isoformat()},
+        "staff": {"file_base64": b64encode(b"name,per_day\nengineer,5\n").decode()},
     }
     deployed.cloud.collisions = 1
     ask("POST", f"/accounts/{busy.name}/grants", {"amount_usd": "1", "reference": "raced"})
-    paths = ask("GET", "/openapi.json")["paths"]
+    paths = json.loads(ask("GET", "/openapi.json"))["paths"]
     for path in sorted(paths, key=lambda path: (path.endswith("/close"), "{resource}" not in path and "close" in path)):
         for method in paths[path]:
-            ask(method.upper(), path.format(**values), None if method == "get" else bodies.get(path.split("/")[-1]))
+            ask(
+                method.upper(),
+                path.format(**values),
+                None if method in ("get", "delete") else bodies.get(path.split("/")[-1]),
+            )
 
 
 def _tamper(deployed, account):
