@@ -152,7 +152,7 @@ ROWS = {
     "fallback": billed(calls.fallback, 400, "KB"),
     **{encoding: billed(partial(calls.compressed, encoding), 400, "KB") for encoding in ("gzip", "zstd")},
     "tiny-unknown": billed(calls.tiny_unknown, 100_000, "values"),
-    "tiny-messages": billed(calls.tiny_messages, 100_000, "values"),
+    "tiny-messages": billed(calls.tiny_messages, 10_000, "values"),
     "tiny-token-ids": billed(calls.token_ids, 100_000, "values"),
     "one-byte-reads": billed(calls.one_byte_reads, 1000, "bytes"),
     "large-frame": billed(calls.large_frame, 500, "KB"),
