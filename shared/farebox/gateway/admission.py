@@ -64,12 +64,13 @@ async def admit(services: Services, exchange: Exchange, protocol: Protocol) -> A
                 raise
         except Shortfall as shortfall:
             assert plan
+            refused_ms = services.store.now_ms()
             if not (shortfall.purse.id.is_account or shortfall.is_recalled):  # Nothing has checked the epoch.
                 refused, caller = caller, await authenticate(services, exchange)
                 if not refused.is_current(caller.account):
                     plan = None
                     continue
-            if remaining := await _after_shrinking(services, exchange, caller, plan, shortfall):
+            if remaining := await _after_shrinking(services, exchange, caller, plan, shortfall, refused_ms):
                 raise refusal_for(services, exchange, caller, remaining, plan if protocol.billed else None) from None
     raise Busy("the account keeps changing")
 
@@ -96,12 +97,15 @@ async def _cover(
 
 
 async def _after_shrinking(
-    services: Services, exchange: Exchange, caller: Caller, plan: Plan, shortfall: Shortfall
+    services: Services, exchange: Exchange, caller: Caller, plan: Plan, shortfall: Shortfall, now_ms: int
 ) -> Shortfall | None:
-    """What still stops the request once its hold is as small as it can be; None if it is worth another try."""
+    """What still stops the request once its hold is as small as it can be; None if it is worth another try.
+
+    `now_ms` is from before the account was read. A later time could expire its credit and miss the next grant.
+    """
     if not plan.demand.protocol.billed:
         return shortfall
-    now_ms, purse = services.store.now_ms(), shortfall.purse
+    purse = shortfall.purse
     is_account_fresh = not (purse.id.is_account or shortfall.is_recalled)
     if shortfall.meter and shortfall.meter.is_money:
         refused_nanos = plan.hold_nanos
