@@ -68,7 +68,7 @@ class Repairs:
             world.crash(world.traffic.gateway()[0])
         if damage != "none":
             verdicts = await world.run(repair.verify, account)
-            if verdicts and not verdicts[0].differences and damage != "holds_erased":
+            if verdicts and not verdicts[0].differences and self._must_be_seen(damage, account):
                 world.auditor.fail("verify is right", f"{account}: it overlooked the damage {damage!r}")
         while not await world.run(_rebuild_unluckily, None if damage == "table_wiped" else account):
             world.counts["repair.rebuild_cut_short"] += 1
@@ -78,6 +78,12 @@ class Repairs:
             world.traffic.call(key, 3)
         await asyncio.sleep(60)  # Until its last late write has landed.
         self.is_running = self.has_erased_holds = False
+
+    def _must_be_seen(self, damage, account):
+        if damage == "resource_unreadable":  # A change that was already on its way writes the terms afresh.
+            key = {"pk": {"S": f"account#{account}"}, "sk": {"S": "resource#app#0"}}
+            return "S" in self._world.network.apply("GetItem", {"TableName": STATE, "Key": key})["Item"]["terms"]
+        return damage != "holds_erased"
 
     def _damage(self, damage, account):
         world, apply = self._world, self._world.network.apply
