@@ -225,9 +225,11 @@ class Account:
         yield from self._objections(request, key, now_ms)
         request.purses_seen.update(book.resource for book in self._books_of(key))
         if models := request.models(key.models):
-            for amount in [None] if request.is_free else self._possible_holds(request, models):
+            amounts = [None] if request.is_free else self._possible_holds(request, models)
+            least_fitted = min(amounts) if request.may_be_fitted else None
+            for amount in amounts:
                 for book in self._books_of(key):
-                    yield from book.grounds(request, amount, (request.began_ms, now_ms))
+                    yield from book.grounds(request, amount, (request.began_ms, now_ms), least_fitted)
 
     @property
     def has_had_crowds(self):

@@ -145,7 +145,7 @@ class Book:
                     self._fail("no admission without cover", f"{self.name} held {amount} on {gauge.name}: {figures}")
         return overdraws
 
-    def grounds(self, request, amount, moments_ms):
+    def grounds(self, request, amount, moments_ms, least_fitted=None):
         """The refusals that are true, leaving aside holds that had ended before the request began."""
         ended = self._ended_before(request)
         held = sum(hold.nanos for hold in self.holds.values()) - sum(hold.nanos for hold in ended)
@@ -162,7 +162,9 @@ class Book:
                     reach = left + self.overdraft if left > 0 else left
                     if amount > reach:
                         yield _SHORT[gauge.kind]
-                    elif amount > reach - held:
+                    # Fitting may stop anywhere between the least hold and the one asked for.
+                    fitted = min(amount, reach) if least_fitted is not None and least_fitted <= reach else amount
+                    if reach >= fitted > reach - held:
                         yield "spend_rate_exceeded" if gauge.kind == "spend_cap" else "credit_held"
 
     def _ended_before(self, request):
