@@ -119,7 +119,7 @@ class Account:
         elif end.type == "hold.released" and request and request.hold is hold and request.cut_after_ms is not None:
             self._fail("no cut call is free", f"{hold.id} was cut after {request.cut_after_ms} ms, and released")
         elif end.type == "hold.released" and not end.was_admitted and request and not request.is_disturbed:
-            if not self.was_damaged_since(request.began_tick):
+            if not (self.was_damaged_since(request.began_tick) or self.shared_a_fault(request)):
                 self._fail("a refusal leaves no event", f"{hold.id} was released, though nothing had failed")
         elif end.type == "hold.expired" and request and not request.is_logged:
             age_ms = self._auditor.now_ms() - (hold.made_ms - request.process.skew_ms)
@@ -231,9 +231,9 @@ class Account:
                 for book in self._books_of(key):
                     yield from book.grounds(request, amount, (request.began_ms, now_ms), least_fitted)
 
-    @property
-    def has_had_crowds(self):
-        return bool(self._crowds)
+    def shared_a_fault(self, request):
+        """Requests in one process share their looks at a crowded purse, and so the faults that those meet."""
+        return bool(self._crowds) and request.process.met_fault_tick >= request.began_tick
 
     def note_crowds(self, request, crowd_holds):
         for book in self.books.values():

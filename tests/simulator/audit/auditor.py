@@ -77,11 +77,9 @@ class Auditor:
             return
         if code == "provider_timeout" and request.process.frozen_until:  # It woke with no time left.
             return
-        # Requests in one process share their looks at a crowded purse, and so the faults that those meet.
-        shared_fault = account.has_had_crowds and request.process.met_fault_tick >= request.began_tick
-        if (code == "ledger_unavailable" and (request.is_disturbed or shared_fault)) or code in account.grounds(
-            request
-        ):
+        if code == "ledger_unavailable" and (request.is_disturbed or account.shared_a_fault(request)):
+            return
+        if code in account.grounds(request):
             return
         if code not in account.crowd_grounds(request):
             self.fail("no false refusal", f"{request.account} got {code}; true were only {sorted(request.grounds)}")
